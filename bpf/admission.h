@@ -41,7 +41,7 @@ INLINE bool take_from_budget(u64 group, u64 now, bool is_child)
 INLINE struct wait_record *admit(const struct thread *thread, u64 now, bool failed, u8 *reason)
 {
     *reason = DROP_REASON_UNSAMPLED;
-    if (!is_sampled(&thread->parent))
+    if (thread->spanless || !is_sampled(&thread->parent))
         return NULL;
     if (!take_from_budget(thread->wait_group, now, thread->parent.source != PARENT_SOURCE_NONE)) {
         *reason = DROP_REASON_BUDGET;

@@ -8,10 +8,41 @@
 
 #include "state.h"
 
+#define UPDATE_IF_PRESENT 2
 #define LANDMARKS 4
+// Half of the map, so that no process can take it from the others.
+#define ALLOCATIONS_PER_PROCESS 32768
 
 MAP(allocations, MAP_HASH, struct handle_key, struct allocation, 65536);
 MAP(landmarks, MAP_LRU_HASH, struct handle_key, u64, 32768);
+
+// False, with the loss counted, if there is no room.
+INLINE bool remember_allocation(const struct handle_key *key, const struct allocation *allocation)
+{
+    struct process *process = known_process();
+    if (!process)
+        return false;
+    if (process->status.allocations < ALLOCATIONS_PER_PROCESS &&
+        !bpf_map_update_elem(&allocations, key, allocation, UPDATE_IF_ABSENT)) {
+        ATOMIC_ADD(process->status.allocations, 1);
+        return true;
+    }
+    if (!bpf_map_update_elem(&allocations, key, allocation, UPDATE_IF_PRESENT))
+        return true;
+    count_loss(LOSS_ALLOCATIONS);
+    return false;
+}
+
+// Of threads that race here, one gets true.
+INLINE bool forget_allocation(const struct handle_key *key)
+{
+    if (bpf_map_delete_elem(&allocations, key))
+        return false;
+    struct process *process = known_process();
+    if (process)
+        ATOMIC_ADD(process->status.allocations, -1);
+    return true;
+}
 
 GLOBAL int add_landmarks(u64 start, u64 size)
 {

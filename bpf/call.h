@@ -22,30 +22,58 @@ struct pt_regs {
 #define RESULT(registers) ((u32)(registers)->x[0])
 #endif
 
-// The position, from 1, must be a constant.
-INLINE u64 argument(const volatile struct pt_regs *registers, u32 position)
+INLINE const volatile u64 *argument_register(const volatile struct pt_regs *registers, u32 position)
 {
-    if (position > REGISTER_ARGUMENTS)
-        return READ_USER(u64,
-                         FIRST_STACK_ARGUMENT(registers) + 8 * (position - REGISTER_ARGUMENTS - 1));
 #ifdef TARGET_X86_64
     switch (position) {
     case 1:
-        return registers->di;
+        return &registers->di;
     case 2:
-        return registers->si;
+        return &registers->si;
     case 3:
-        return registers->dx;
+        return &registers->dx;
     case 4:
-        return registers->cx;
+        return &registers->cx;
     case 5:
-        return registers->r8;
+        return &registers->r8;
     default:
-        return registers->r9;
+        return &registers->r9;
     }
 #else
-    return registers->x[position - 1];
+    return &registers->x[position - 1];
 #endif
+}
+
+// The position, from 1, must be a constant.
+#define TYPED_ARGUMENT(type, registers, position)                                                  \
+    (position > REGISTER_ARGUMENTS                                                                 \
+         ? (type)READ_USER(u64, FIRST_STACK_ARGUMENT(registers) +                                  \
+                                    8 * (position - REGISTER_ARGUMENTS - 1))                       \
+         : *(const volatile type *)argument_register(registers, position))
+
+INLINE u64 argument(const volatile struct pt_regs *registers, u32 position)
+{
+    return TYPED_ARGUMENT(u64, registers, position);
+}
+
+INLINE u64 argument32(const volatile struct pt_regs *registers, u32 position)
+{
+    return TYPED_ARGUMENT(u32, registers, position);
+}
+
+// Set before loading, so the verifier removes the branch that does not apply.
+const volatile u8 has_attach_cookies SECTION(".rodata.cookies") = true;
+// Without them, a stub leaves the cookie here and jumps to the program. Such kernels run the two
+// without preemption.
+MAP(stub_cookie, MAP_PERCPU_ARRAY, u32, u64, 1);
+
+INLINE u64 cookie_of(struct pt_regs *registers)
+{
+    if (has_attach_cookies)
+        return bpf_get_attach_cookie(registers);
+    u32 first = 0;
+    u64 *cookie = bpf_map_lookup_elem(&stub_cookie, &first);
+    return cookie ? *cookie : 0;
 }
 
 INLINE struct site site_of(struct pt_regs *registers)
@@ -53,7 +81,7 @@ INLINE struct site site_of(struct pt_regs *registers)
     union {
         u64 cookie;
         struct site site;
-    } as = {.cookie = bpf_get_attach_cookie(registers)};
+    } as = {.cookie = cookie_of(registers)};
     return as.site;
 }
 

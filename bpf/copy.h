@@ -20,6 +20,20 @@ struct copy_side {
     u64 device;
 };
 
+enum { OPERAND_POINTER = 1 };
+
+// CUDA_MEMCPY3D_BATCH_OP.
+struct box_copy {
+    struct {
+        u32 type;
+        u32 padding;
+        u64 address;
+        u64 layout[3];
+    } source, destination;
+    u64 extent[3];
+    u64 flags;
+};
+
 enum { SOURCE_2D = 16, DESTINATION_2D = 72, EXTENT_2D = 112 };
 enum { SOURCE_3D = 32, DESTINATION_3D = 120, EXTENT_3D = 176 };
 
@@ -72,31 +86,51 @@ GLOBAL int count_copy(u32 direction, u64 size)
     return 0;
 }
 
-// Returns the bytes of the copy at `index` in a batch's three arrays.
-GLOBAL u64 count_batched_copy(u64 destinations, u64 sources, u64 sizes, u64 index)
+// Returns its bytes. Those of a CUDA array's elements are not known.
+GLOBAL u64 count_box_copy(u64 address)
 {
-    u64 size = READ_USER(u64, sizes + 8 * index);
-    count_copy(direction_of_addresses(READ_USER(u64, sources + 8 * index),
-                                      READ_USER(u64, destinations + 8 * index)),
+    struct box_copy copy;
+    bpf_probe_read_user(&copy, sizeof(copy), address);
+    if (copy.source.type != OPERAND_POINTER || copy.destination.type != OPERAND_POINTER) {
+        count_loss(LOSS_BATCHED_COPIES);
+        return 0;
+    }
+    u64 size = copy.extent[0] * copy.extent[1] * copy.extent[2];
+    count_copy(direction_of_addresses(copy.source.address, copy.destination.address), size);
+    return size;
+}
+
+// Returns the bytes of the copy at `index` in the thread's batch.
+GLOBAL u64 count_batched_copy(u64 index)
+{
+    struct thread *thread = known_thread();
+    if (!thread)
+        return 0;
+    const struct call *call = &thread->wait;
+    if (call->site.action == ACTION_COPY_BOXES)
+        return count_box_copy(call->subject + sizeof(struct box_copy) * index);
+    u64 size = READ_USER(u64, call->size + 8 * index);
+    count_copy(direction_of_addresses(READ_USER(u64, call->object + 8 * index),
+                                      READ_USER(u64, call->subject + 8 * index)),
                size);
     return size;
 }
 
-GLOBAL u64 count_batched_copies(u64 destinations, u64 sources, u64 sizes, u64 first, u64 count)
+GLOBAL u64 count_batched_copies(u64 first, u64 count)
 {
     u64 bytes = 0;
     NO_UNROLL
     for (u32 i = 0; i < BATCH_STEPS && first + i < count; i++)
-        bytes += count_batched_copy(destinations, sources, sizes, first + i);
+        bytes += count_batched_copy(first + i);
     return bytes;
 }
 
-INLINE u64 count_batch(const struct call *call)
+INLINE u64 count_batch(u64 count)
 {
-    u64 bytes = 0, count = call->extra;
+    u64 bytes = 0;
     NO_UNROLL
     for (u32 first = 0; first < BATCH_STEPS * BATCH_STEPS && first < count; first += BATCH_STEPS)
-        bytes += count_batched_copies(call->subject, call->object, call->size, first, count);
+        bytes += count_batched_copies(first, count);
     if (count > BATCH_STEPS * BATCH_STEPS)
         count_loss(LOSS_BATCHED_COPIES);
     return bytes;
@@ -106,8 +140,9 @@ INLINE u64 count_batch(const struct call *call)
 INLINE u8 decode_copy(struct call *call)
 {
     u8 action = call->site.action, direction = call->site.kind;
-    if (action == ACTION_COPY_BATCH) {
-        call->size = count_batch(call);
+    if (action == ACTION_COPY_BATCH || action == ACTION_COPY_BOXES) {
+        u64 boxes = call->site.size ? call->size : 1;
+        call->size = count_batch(action == ACTION_COPY_BOXES ? boxes : call->extra);
         return DIRECTION_UNKNOWN;
     }
     if (action == ACTION_COPY) {

@@ -4,14 +4,17 @@
 
 #include "state.h"
 
-// How many bounds lie below `value`, which must be under 2^63. User space supplies the bounds.
+// A quarter of the map, so that no process can take it from the others.
+#define COUNT_KEYS 16384
+
+// How many bounds lie below `value`, which must be under 2^63.
 // Without branches, the processor has nothing to mispredict and the verifier has one path.
-INLINE u32 bucket_of(const u64 *bounds, u64 value)
+INLINE u32 bucket_of(const struct axis *axis, u64 value)
 {
     u64 at = 0;
 #pragma unroll
     for (u32 step = LIMIT_BOUNDS / 2; step; step /= 2) {
-        u64 below = (bounds[at + step - 1] - value) >> 63;
+        u64 below = (axis->bounds[at + step - 1] - value) >> 63;
         PIN(below);
         below *= step;
         PIN(below);
@@ -20,10 +23,28 @@ INLINE u32 bucket_of(const u64 *bounds, u64 value)
     return at;
 }
 
+INLINE u64 quick_bucket_of(const struct axis *axis, u64 value)
+{
+    PIN(value);
+    return LIKELY(value < LIMIT_SMALL_VALUES) ? axis->buckets[value] : bucket_of(axis, value);
+}
+
 // Only garbage is this large.
 INLINE u64 as_size(u64 value)
 {
     return value & ~0ULL >> 1;
+}
+
+INLINE struct count *new_count(const struct count_key *key)
+{
+    struct process *process = known_process();
+    if (process && process->count_keys >= COUNT_KEYS)
+        return NULL;
+    if (process)
+        process->count_keys++;
+    struct count zero = {};
+    bpf_map_update_elem(&counts, key, &zero, UPDATE_IF_ABSENT);
+    return bpf_map_lookup_elem(&counts, key);
 }
 
 INLINE void add_count(const struct thread *thread, u8 device, u8 metric, u8 variant, u32 item,
@@ -37,7 +58,7 @@ INLINE void add_count(const struct thread *thread, u8 device, u8 metric, u8 vari
         .device = device,
         .lane = metric <= METRIC_LAUNCH_DURATION ? thread->status.tid % LANES : 0,
     };
-    struct count zero = {}, *count = find_or_add(&counts, &key, &zero);
+    struct count *count = bpf_map_lookup_elem(&counts, &key) ?: new_count(&key);
     if (!count) {
         count_loss(LOSS_COUNTS);
         return;
@@ -54,12 +75,12 @@ INLINE void count_one(const struct thread *thread, u8 metric, u8 variant, u32 it
 INLINE void observe_size(const struct thread *thread, u8 metric, u8 variant, u64 size)
 {
     size = as_size(size);
-    add_count(thread, thread->status.device, metric, variant, bucket_of(size_bounds, size), size);
+    add_count(thread, thread->status.device, metric, variant, bucket_of(&size_axis, size), size);
 }
 
 INLINE void observe_duration(const struct thread *thread, u8 metric, u8 variant, u64 ns)
 {
-    add_count(thread, thread->status.device, metric, variant, bucket_of(duration_bounds, ns), ns);
+    add_count(thread, thread->status.device, metric, variant, bucket_of(&duration_axis, ns), ns);
 }
 
 INLINE void count_driver_error(struct thread *thread, u8 function, u32 result)

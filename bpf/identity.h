@@ -29,6 +29,16 @@ INLINE struct text_note *reserve_text_note(u32 kind, u64 process, u64 text_bytes
     return note;
 }
 
+INLINE bool announce_variable(u64 process, u64 address, u64 bytes)
+{
+    struct text_note *note = reserve_text_note(NOTE_KIND_VARIABLE, process, bytes);
+    if (!note)
+        return false;
+    bpf_probe_read_user_str(note + 1, bytes, address);
+    SUBMIT_NOTE(note, false);
+    return true;
+}
+
 // Moves past one variable, or one piece of a long one. Returns 0 on failure. Environments hold
 // secrets: only these variables ever leave the kernel.
 GLOBAL u64 read_variable(u64 process, u64 cursor)
@@ -42,11 +52,10 @@ GLOBAL u64 read_variable(u64 process, u64 cursor)
                               STARTS_WITH(piece, "OTEL_RESOURCE_ATTRIBUTES=") ||
                               STARTS_WITH(piece, "CUDA_VISIBLE_DEVICES=") ||
                               STARTS_WITH(piece, "NVIDIA_VISIBLE_DEVICES="))) {
-        struct text_note *note = reserve_text_note(NOTE_KIND_VARIABLE, process, VARIABLE_BYTES);
-        if (!note)
+        // Most are short, and the ring must hold a burst of new processes.
+        if (!(length < (long)sizeof(piece) ? announce_variable(process, address, sizeof(piece))
+                                           : announce_variable(process, address, VARIABLE_BYTES)))
             return 0;
-        bpf_probe_read_user_str(note + 1, VARIABLE_BYTES, address);
-        SUBMIT_NOTE(note, false);
     }
     return length == sizeof(piece) ? (address + length - 1) | INSIDE_VARIABLE : address + length;
 }

@@ -8,15 +8,25 @@
 #define NULL ((void *)0)
 #define SECTION(name) __attribute__((section(name), used))
 #define INLINE static inline __attribute__((always_inline))
-// The verifier checks a global function once, however often it is called. Older kernels let it
-// take only scalars and the context, and it must return a scalar.
+// The verifier checks a global function once, however often it is called. On older kernels and
+// those without BTF it can take only scalars, and it must return a scalar.
 #define GLOBAL __attribute__((noinline))
 #define NO_UNROLL _Pragma("clang loop unroll(disable)")
 // Keeps the compiler from moving a bounds check away from the register it protects.
 #define PIN(variable) asm volatile("" : "+r"(variable))
-#define ATOMIC_ADD(place, amount) ((void)__sync_fetch_and_add(&(place), amount))
+#define LIKELY(condition) __builtin_expect(!!(condition), 1)
+// The compiler turns adding a known zero into a fetching OR, which kernels before 5.12 reject.
+#define ATOMIC_ADD(place, amount)                                                                  \
+    ({                                                                                             \
+        __typeof__(place) amount_ = amount;                                                        \
+        if (!__builtin_constant_p(amount_) || amount_) {                                           \
+            PIN(amount_);                                                                          \
+            __sync_fetch_and_add(&(place), amount_);                                               \
+        }                                                                                          \
+    })
 
-enum { MAP_HASH = 1, MAP_ARRAY = 2, MAP_LRU_HASH = 9, MAP_RINGBUF = 27 };
+enum { MAP_HASH = 1, MAP_ARRAY = 2, MAP_PERCPU_ARRAY = 6, MAP_LRU_HASH = 9, MAP_RINGBUF = 27 };
+enum { MAP_MAPPABLE = 1 << 10 };
 enum { UPDATE_ANY = 0, UPDATE_IF_ABSENT = 1 };
 enum { RING_NO_WAKEUP = 1, RING_FORCE_WAKEUP = 2 };
 enum { RING_UNREAD_BYTES = 0 };
@@ -26,6 +36,15 @@ enum { RING_UNREAD_BYTES = 0 };
         int (*type)[kind];                                                                         \
         int (*max_entries)[entries];                                                               \
         key_type *key;                                                                             \
+        value_type *value;                                                                         \
+    } name SECTION(".maps")
+
+#define MAPPABLE_ARRAY(name, value_type, entries)                                                  \
+    struct {                                                                                       \
+        int (*type)[MAP_ARRAY];                                                                    \
+        int (*max_entries)[entries];                                                               \
+        int (*map_flags)[MAP_MAPPABLE];                                                            \
+        u32 *key;                                                                                  \
         value_type *value;                                                                         \
     } name SECTION(".maps")
 
@@ -56,12 +75,18 @@ HELPER(158, void *, bpf_get_current_task_btf, void);
 HELPER(174, u64, bpf_get_attach_cookie, void *context);
 HELPER(180, long, bpf_find_vma, void *task, u64 address, void *callback, void *data, u64 flags);
 
+#ifdef HAS_KERNEL_HEADERS
+#define FIELD_OFFSET(type, field) __builtin_offsetof(type, field)
+#define FIELD_EXISTS(field) true
+#define TYPE_SIZE(type) sizeof(type)
+#else
 // Structs with this attribute name only the fields we read; the loader finds their real offsets
 // in the running kernel's BTF. A `___suffix` marks another version of the same struct.
 #define RELOCATED __attribute__((preserve_access_index))
 #define FIELD_OFFSET(type, field) __builtin_preserve_field_info(((type *)0)->field, 0)
 #define FIELD_EXISTS(field) __builtin_preserve_field_info(field, 2)
 #define TYPE_SIZE(type) __builtin_preserve_type_info(*(type *)0, 1)
+#endif
 
 #define READ_KERNEL(field)                                                                         \
     ({                                                                                             \

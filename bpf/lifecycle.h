@@ -8,11 +8,14 @@
 INLINE void forget_thread(u32 tid)
 {
     forget_parent_thread(tid);
-    struct thread *thread = bpf_map_lookup_elem(&threads, &tid);
+    struct thread *thread = thread_with_id(tid);
     if (!thread)
         return;
     abandon_wait(thread);
-    bpf_map_delete_elem(&threads, &tid);
+    remove_thread(tid);
+    struct process *process = known_process();
+    if (process)
+        ATOMIC_ADD(process->threads, -1);
 }
 
 // Its counts stay until the agent, seeing it gone from `processes`, has read them a last time.

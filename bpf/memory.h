@@ -28,10 +28,8 @@ GLOBAL int add_allocation(u64 handle, u64 size, u32 device)
     if (earlier && !earlier->physical)
         count_freed(thread, earlier);
     struct allocation allocation = {.size = size, .references = 1, .device = device};
-    if (bpf_map_update_elem(&allocations, &key, &allocation, UPDATE_ANY)) {
-        count_loss(LOSS_ALLOCATIONS);
+    if (!remember_allocation(&key, &allocation))
         return 0;
-    }
     add_count(thread, device, METRIC_HELD, 0, 0, size);
     return handle & PHYSICAL_TAG ? 0 : add_landmarks(handle, size);
 }
@@ -45,7 +43,7 @@ INLINE void drop_reference(const struct thread *thread, u64 physical)
         return;
     ATOMIC_ADD(allocation->references, -1);
     struct allocation last = *allocation;
-    if (last.references <= 0 && !bpf_map_delete_elem(&allocations, &key))
+    if (last.references <= 0 && forget_allocation(&key))
         count_freed(thread, &last);
 }
 
@@ -57,10 +55,8 @@ INLINE void map_range(const struct thread *thread, u64 start, u64 size, u64 phys
         return;
     struct allocation range = {.size = size, .physical = physical, .device = backing->device};
     key.handle = start;
-    if (bpf_map_update_elem(&allocations, &key, &range, UPDATE_ANY)) {
-        count_loss(LOSS_ALLOCATIONS);
+    if (!remember_allocation(&key, &range))
         return;
-    }
     ATOMIC_ADD(backing->references, 1);
     add_landmarks(start, size);
 }
@@ -77,7 +73,7 @@ GLOBAL u64 unmap_range(u64 start, u64 end)
         return end;
     u64 next = start + range->size;
     drop_reference(thread, range->physical);
-    bpf_map_delete_elem(&allocations, &key);
+    forget_allocation(&key);
     return next;
 }
 
@@ -105,7 +101,7 @@ SECTION("uprobe") int memory_enter(struct pt_regs *registers)
     struct allocation *allocation = bpf_map_lookup_elem(&allocations, &key);
     if (allocation)
         thread->freeing = *allocation;
-    if (!allocation || bpf_map_delete_elem(&allocations, &key))
+    if (!allocation || !forget_allocation(&key))
         call->site.action = ACTION_REPORT_ERRORS;
     return 0;
 }
@@ -119,7 +115,7 @@ SECTION("uretprobe") int memory_return(struct pt_regs *registers)
     if (RESULT(registers)) {
         struct handle_key key = {thread->status.process, call->subject};
         if (call->site.action == ACTION_FREE)
-            bpf_map_update_elem(&allocations, &key, &thread->freeing, UPDATE_IF_ABSENT);
+            remember_allocation(&key, &thread->freeing);
         return 0;
     }
     switch (call->site.action) {

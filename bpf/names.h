@@ -56,7 +56,7 @@ SECTION("uretprobe") int names_return(struct pt_regs *registers)
     u8 action = thread->other.site.action;
     if (action == ACTION_UNLOAD) {
         ATOMIC_ADD(process->status.epoch, 1);
-        process->kernel_keys = 0;
+        process->kernel_keys = process->cells = 0;
         publish_process_change();
     }
     thread->epoch = process->status.epoch;

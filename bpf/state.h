@@ -2,21 +2,24 @@
 // The maps, and the records of processes and threads that only the kernel sees whole.
 #pragma once
 
-#include "kernel.h"
-#include "types.h"
+#include "claims.h"
 
 #define WAIT_RING_BYTES (2 << 20)
 #define NOTE_RING_BYTES (1 << 20)
 #define SIZE_CLASSES 32
 #define CONTEXT_STACK 8
 #define LANES 8
+#define SEATS 1024
 
 struct process {
     struct process_status status;
     s32 captures;
     u32 kernel_keys; // Added to `kernel_counts` in this epoch.
+    u32 count_keys;  // Added to `counts`.
+    u32 cells;       // Taken in this epoch.
+    s32 threads;     // Those that have a record.
     u8 launching;
-    u8 padding[7];
+    u8 padding[3];
     u8 size_classes[SIZE_CLASSES]; // Which ones it has allocated in.
 };
 
@@ -46,9 +49,15 @@ struct thread {
     u32 epoch;
     u8 process_captures;
     u8 process_launching;
+    u8 muted;
+    u8 launch_mode;
 
-    u8 launch_function;
-    u8 launch_action;
+    u32 kernel_tid;
+    u8 awaited_launch;
+    u8 driver_failed;
+    u8 padding1[2];
+    struct site launch_site;
+    u64 cell_seed;
     u64 launch_start_ns;
     u64 pending_bytes;
     u32 pending_launches;
@@ -68,18 +77,33 @@ struct thread {
     u8 contexts[CONTEXT_STACK]; // The devices of the contexts under the current one.
     u8 context_depth;
     u8 runtime_function;
-    u8 driver_failed;
-    u8 muted; // Copied like `epoch`.
-    u8 padding[4];
+    u8 counts_without_cells;
+    u8 spanless; // Copied like `epoch`.
+    u8 padding2[4];
+};
+
+// A thread's record is in the seat that its id selects, or in `threads` if that was taken.
+struct seat {
+    struct claim claim;
+    struct thread thread;
+    u8 padding[CACHE_LINE_BYTES -
+               (sizeof(struct claim) + sizeof(struct thread)) % CACHE_LINE_BYTES];
+};
+
+// User space supplies a histogram's bounds.
+struct axis {
+    u64 bounds[LIMIT_BOUNDS];
+    u8 buckets[LIMIT_SMALL_VALUES];
 };
 
 struct config config SECTION(".data.config");
-u64 duration_bounds[LIMIT_BOUNDS] SECTION(".data.durations");
-u64 size_bounds[LIMIT_BOUNDS] SECTION(".data.sizes");
+struct axis duration_axis SECTION(".data.durations");
+struct axis size_axis SECTION(".data.sizes");
 u64 generation;
 
 MAP(processes, MAP_HASH, u32, struct process, 4096);
-MAP(threads, MAP_HASH, u32, struct thread, 8192);
+MAPPABLE_ARRAY(seats, struct seat, SEATS);
+MAP(threads, MAP_HASH, u32, struct thread, 8192 - SEATS);
 MAP(counts, MAP_HASH, struct count_key, struct count, 65536);
 MAP(kernel_counts, MAP_HASH, struct kernel_key, struct count, 32768);
 MAP(losses, MAP_ARRAY, u32, u64, LOSS_DESCENDANTS + 1);
@@ -102,10 +126,33 @@ INLINE void *find_or_add(void *map, const void *key, const void *initial)
     return bpf_map_lookup_elem(map, key);
 }
 
+INLINE struct seat *seat_for(u32 tid)
+{
+    u32 index = tid % SEATS;
+    return bpf_map_lookup_elem(&seats, &index);
+}
+
+INLINE struct thread *thread_with_id(u32 tid)
+{
+    struct seat *seat = seat_for(tid);
+    if (LIKELY(seat && seat->claim.owner == tid))
+        return &seat->thread;
+    u32 key = tid;
+    return bpf_map_lookup_elem(&threads, &key);
+}
+
+INLINE void remove_thread(u32 tid)
+{
+    struct seat *seat = seat_for(tid);
+    if (seat && seat->claim.owner == tid)
+        release_claim(&seat->claim);
+    else
+        bpf_map_delete_elem(&threads, &tid);
+}
+
 INLINE struct thread *known_thread(void)
 {
-    u32 tid = bpf_get_current_pid_tgid();
-    return config.stopped ? NULL : bpf_map_lookup_elem(&threads, &tid);
+    return config.stopped ? NULL : thread_with_id(bpf_get_current_pid_tgid());
 }
 
 INLINE struct process *known_process(void)

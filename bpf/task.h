@@ -4,6 +4,7 @@
 
 #include "kernel.h"
 
+#ifndef HAS_KERNEL_HEADERS
 #pragma clang diagnostic push
 #pragma clang diagnostic ignored "-Wpadded"
 
@@ -115,6 +116,7 @@ struct task_struct {
 } RELOCATED;
 
 #pragma clang diagnostic pop
+#endif
 
 // The base of the calling thread's thread-local storage.
 INLINE u64 thread_pointer(void)

@@ -5,10 +5,13 @@
 #include "counting.h"
 #include "identity.h"
 
-#define PID_BITS 22
+// A quarter of the records, so that no process can take them from the others.
+#define THREADS_PER_PROCESS 2048
 
 // The processes of excluded workloads, written by the agent.
 MAP(muted, MAP_HASH, u64, u8, 4096);
+// Those that the overhead ceiling restricts, likewise.
+MAP(launch_modes, MAP_HASH, u64, u8, 4096);
 
 // Too large for the BPF stack.
 static const struct thread blank_thread;
@@ -16,8 +19,19 @@ static const struct thread blank_thread;
 GLOBAL int add_process(u32 pid)
 {
     u32 tgid = bpf_get_current_pid_tgid() >> 32;
-    struct process process = {.status = {.id = bpf_ktime_get_ns() << PID_BITS | tgid, .pid = pid}};
+    struct process process = {
+        .status = {.id = bpf_ktime_get_ns() << LIMIT_PID_BITS | tgid, .pid = pid}};
     return !bpf_map_update_elem(&processes, &tgid, &process, UPDATE_IF_ABSENT);
+}
+
+INLINE struct thread *new_thread(u32 tid)
+{
+    struct seat *seat = seat_for(tid);
+    if (!seat || !try_claim(&seat->claim))
+        return find_or_add(&threads, &tid, &blank_thread);
+    bpf_probe_read_kernel(&seat->thread, sizeof(blank_thread), &blank_thread);
+    set_owner(&seat->claim, tid);
+    return &seat->thread;
 }
 
 GLOBAL int add_thread(void)
@@ -38,42 +52,62 @@ GLOBAL int add_thread(void)
             announce_process(process->status.id, pid);
     }
     u32 tid = bpf_get_current_pid_tgid();
-    struct thread *thread = find_or_add(&threads, &tid, &blank_thread);
+    struct thread *thread = process->threads < THREADS_PER_PROCESS ? new_thread(tid) : NULL;
     if (!thread) {
         count_loss(LOSS_THREADS);
         return 0;
     }
+    ATOMIC_ADD(process->threads, 1);
     thread->status.process = process->status.id;
     thread->status.tid = visible_id(task);
+    thread->kernel_tid = tid;
+    thread->cell_seed = bpf_get_prandom_u32();
     thread->pid = process->status.pid;
     thread->generation = generation - 1;
     return 0;
 }
 
+INLINE bool misses_launches(const struct thread *thread)
+{
+    return thread->launch_mode >= LAUNCH_MODE_SAMPLED;
+}
+
+GLOBAL int copy_from_process(void)
+{
+    u64 current = *(volatile u64 *)&generation;
+    struct thread *thread = known_thread();
+    struct process *process = known_process();
+    if (!thread || !process)
+        return false;
+    thread->generation = current;
+    thread->epoch = process->status.epoch;
+    thread->process_captures = process->captures > 0;
+    thread->process_launching = process->launching;
+    u8 *muting = bpf_map_lookup_elem(&muted, &thread->status.process);
+    thread->muted = muting && *muting == MUTING_ALL;
+    thread->spanless = muting != NULL;
+    u8 *mode = bpf_map_lookup_elem(&launch_modes, &thread->status.process);
+    thread->launch_mode = mode ? *mode : config.launch_mode;
+    if (thread->launch_mode != LAUNCH_MODE_FULL)
+        thread->awaited_launch = 0;
+    if (misses_launches(thread)) {
+        thread->pending_launches = LIMIT_UNKNOWN_LAUNCHES;
+        thread->status.last_kernel = 0;
+    }
+    return true;
+}
+
 // NULL for a thread that is not traced.
 INLINE struct thread *calling_thread_even_if_muted(void)
 {
-    struct thread *thread = known_thread();
-    if (!thread) {
-        if (config.stopped)
-            return NULL;
+    struct thread *thread = thread_with_id(bpf_get_current_pid_tgid());
+    if (LIKELY(thread && thread->generation == *(volatile u64 *)&generation))
+        return thread;
+    if (config.stopped)
+        return NULL;
+    if (!thread)
         add_thread();
-        thread = known_thread();
-        if (!thread)
-            return NULL;
-    }
-    u64 current = *(volatile u64 *)&generation;
-    if (thread->generation != current) {
-        struct process *process = known_process();
-        if (!process)
-            return NULL;
-        thread->generation = current;
-        thread->epoch = process->status.epoch;
-        thread->process_captures = process->captures > 0;
-        thread->process_launching = process->launching;
-        thread->muted = bpf_map_lookup_elem(&muted, &thread->status.process) != NULL;
-    }
-    return thread;
+    return copy_from_process() ? known_thread() : NULL;
 }
 
 INLINE struct thread *calling_thread(void)
@@ -99,14 +133,22 @@ GLOBAL int set_launching(u32 healthy)
     return 0;
 }
 
-// For a call that gives the device work. A muted process still contends with its neighbours.
+// A muted process still contends with its neighbours.
+GLOBAL int count_muted_work(void)
+{
+    struct thread *thread = known_thread();
+    if (!thread)
+        return 0;
+    count_one(thread, METRIC_MUTED_WORK, 0, 0);
+    return thread->process_launching ? 0 : set_launching(true);
+}
+
+// For a call that gives the device work.
 INLINE struct thread *working_thread(void)
 {
     struct thread *thread = calling_thread_even_if_muted();
     if (!thread || !thread->muted)
         return thread;
-    count_one(thread, METRIC_MUTED_WORK, 0, 0);
-    if (!thread->process_launching)
-        set_launching(true);
+    count_muted_work();
     return NULL;
 }

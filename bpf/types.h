@@ -8,6 +8,9 @@
 
 enum limit {
     LIMIT_BOUNDS = 512,
+    LIMIT_PID_BITS = 22, // The low bits of a process's id are its id in the initial PID namespace.
+    LIMIT_SMALL_VALUES = 16384, // Those whose bucket is in a table.
+    LIMIT_UNKNOWN_LAUNCHES = 0x7fffffff,
 };
 
 // What a probed function does, which selects the decoder of its arguments.
@@ -16,11 +19,14 @@ enum action {
     ACTION_LAUNCH,
     ACTION_LAUNCH_CONFIGURED,
     ACTION_LAUNCH_GRAPH,
+    ACTION_LAUNCH_SHAPELESS,
+    ACTION_LAUNCH_LISTED,
     ACTION_SYNCHRONIZE,
     ACTION_COPY,
     ACTION_COPY_2D,
     ACTION_COPY_3D,
     ACTION_COPY_BATCH,
+    ACTION_COPY_BOXES,
     ACTION_ALLOCATE,
     ACTION_ALLOCATE_PITCHED,
     ACTION_FREE,
@@ -61,7 +67,7 @@ enum direction {
 struct site {
     u8 function; // From 1.
     u8 action;
-    u8 kind; // A sync_kind or a direction.
+    u8 kind; // A sync_kind, a direction, or for a launch the serial number of the link.
     u8 per_thread_stream;
     // Argument positions from 1, or 0 for none. The table says what each is for each action.
     u8 subject;
@@ -72,6 +78,13 @@ struct site {
 
 enum scope { SCOPE_NODE, SCOPE_SELECTED };
 
+enum launch_mode {
+    LAUNCH_MODE_FULL,
+    LAUNCH_MODE_COUNTS,  // No return probe follows.
+    LAUNCH_MODE_SAMPLED, // The same, and some launches are not seen at all.
+    LAUNCH_MODE_PAUSED,  // Between samples. A probe that is on its way in or out counts nothing.
+};
+
 struct config {
     u64 span_interval_ns; // The span budget, as time per span. 0 for no limit.
     u64 blocking_copy_ns;
@@ -81,24 +94,27 @@ struct config {
     u8 scope;
     u8 scope_has_cgroups;
     u8 stopped;
-    u8 padding[5];
+    u8 launch_mode; // Of a process that `launch_modes` does not list.
+    u8 padding[4];
 };
 
 enum metric {
-    METRIC_GRID_SIZE,         // item: bucket
-    METRIC_BLOCK_SIZE,        // item: bucket
-    METRIC_LAUNCH_DURATION,   // item: bucket
-    METRIC_GRAPH_LAUNCHES,    //
-    METRIC_UNLISTED_LAUNCHES, // Launches that did not fit in `kernel_counts`.
-    METRIC_SYNC_DURATION,     // variant: sync_kind, item: bucket
-    METRIC_UNFINISHED_WAITS,  // sum: time blocked by threads that died waiting
-    METRIC_COPY_SIZE,         // variant: direction, item: bucket
-    METRIC_ALLOCATED,         // sum: bytes
-    METRIC_HELD,              // sum: bytes, wrapping below zero as they are freed
-    METRIC_ERRORS,            // variant: function, item: result code
-    METRIC_DROPPED_SPANS,     // variant: drop_reason
-    METRIC_PARENT_LOOKUPS,    // variant: lookup_outcome, item: parent_source
-    METRIC_MUTED_WORK,        // Launches and copies of a process that is excluded from export.
+    METRIC_GRID_SIZE,          // item: bucket
+    METRIC_BLOCK_SIZE,         // item: bucket
+    METRIC_LAUNCH_DURATION,    // item: bucket
+    METRIC_GRAPH_LAUNCHES,     //
+    METRIC_UNLISTED_LAUNCHES,  // Launches that did not fit in `kernel_counts`.
+    METRIC_UNLISTED_CAPTURES,  // The same, of those captured into a graph.
+    METRIC_SHAPELESS_LAUNCHES, // Those that are in neither of the size histograms.
+    METRIC_SYNC_DURATION,      // variant: sync_kind, item: bucket
+    METRIC_UNFINISHED_WAITS,   // sum: time blocked by threads that died waiting
+    METRIC_COPY_SIZE,          // variant: direction, item: bucket
+    METRIC_ALLOCATED,          // sum: bytes
+    METRIC_HELD,               // sum: bytes, wrapping below zero as they are freed
+    METRIC_ERRORS,             // variant: function, item: result code
+    METRIC_DROPPED_SPANS,      // variant: drop_reason
+    METRIC_PARENT_LOOKUPS,     // variant: lookup_outcome, item: parent_source
+    METRIC_MUTED_WORK,         // Launches and copies of a process that is excluded from export.
 };
 
 enum drop_reason { DROP_REASON_BUDGET, DROP_REASON_UNSAMPLED, DROP_REASON_BUFFER_FULL };
@@ -125,12 +141,19 @@ struct kernel_key {
     u8 has_shape;
     u8 device;
     u8 lane;
-    u8 padding[3];
+    u8 captured; // Into a graph, and so not run by this launch.
+    u8 padding[2];
 };
 
 struct count {
     u64 events;
     u64 sum;
+};
+
+// The start of a slot that one thread has taken.
+struct claim {
+    u32 claimants;
+    u32 owner; // Its id in the initial PID namespace.
 };
 
 // Anything that a process knows by a handle or an address.
@@ -156,6 +179,15 @@ struct process_status {
     u64 id;
     u32 pid; // In the agent's PID namespace, as are thread ids.
     u32 epoch;
+    s32 allocations; // Its entries in the map of that name.
+    u8 padding[4];
+};
+
+// How far the agent has excluded a process.
+enum muting {
+    MUTING_NONE,
+    MUTING_ALL,   // Only whether it gives a device work is kept.
+    MUTING_SPANS, // It is counted, but gets no spans, and no parent is sought in its memory.
 };
 
 enum waiting { WAITING_NO, WAITING_YES, WAITING_IF_SLOW };
@@ -182,7 +214,7 @@ struct wait_record {
     u64 copy_bytes;
     u8 trace_id[16]; // A root span has only the low half, which decided its sampling.
     u8 parent_id[8];
-    u32 pending_launches;
+    u32 pending_launches; // LIMIT_UNKNOWN_LAUNCHES or more if some may not have been seen.
     u32 kernel_epoch;
     u32 tid;
     u32 result;

@@ -10,7 +10,7 @@
 GLOBAL int look_up_parent(void)
 {
     struct thread *thread = known_thread();
-    if (!thread)
+    if (!thread || thread->spanless)
         return 0;
     struct span_parent *parent = &thread->parent;
     find_parent(thread->pid, parent);
@@ -77,7 +77,7 @@ GLOBAL int report_wait(u64 now, u32 result, u32 kind, u32 direction)
     } else {
         add_count(thread, 0, METRIC_DROPPED_SPANS, reason, 0, 0);
     }
-    thread->pending_launches = 0;
+    thread->pending_launches = misses_launches(thread) ? LIMIT_UNKNOWN_LAUNCHES : 0;
     thread->pending_bytes = 0;
     return 0;
 }

@@ -1,19 +1,16 @@
 """Wires the stages together and owns the loop."""
 
-import contextlib
 import functools
 import logging
 import math
-import os
 import select
-import signal
 import sys
 import time
 from collections.abc import Callable
-from types import FrameType
 
 from otel_cuda import sources, startup
-from otel_cuda.command import FORWARDED_SIGNALS, Command
+from otel_cuda.ceiling.governor import Governor
+from otel_cuda.command import Command
 from otel_cuda.config import Settings
 from otel_cuda.discovery.parents import ParentInspector
 from otel_cuda.discovery.sites import Role
@@ -22,18 +19,21 @@ from otel_cuda.export.findings import FindingPublisher
 from otel_cuda.export.health import Health
 from otel_cuda.export.outlets import Outlets
 from otel_cuda.export.publisher import OtlpPublisher, ScrapePublisher
+from otel_cuda.export.security import SecurityWatch
 from otel_cuda.export.settings import Signal, export_settings
 from otel_cuda.export.spans import SpanBatches
 from otel_cuda.identity.directory import Directory
 from otel_cuda.identity.placing import Placing
 from otel_cuda.identity.resource import node_attributes
-from otel_cuda.probes import links, requirements
+from otel_cuda.probes import abi, links, requirements
 from otel_cuda.probes.readings import Reading, Readings
 from otel_cuda.probes.scope import Scope, check_targets
+from otel_cuda.probes.stopwatch import measure_costs
 from otel_cuda.probes.tracker import Tracker
 from otel_cuda.signals.collector import Collector
 from otel_cuda.signals.holdback import Holdback
 from otel_cuda.signals.waits import Waits
+from otel_cuda.stopping import StopRequest
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +43,6 @@ _MAX_READING_SECONDS = 5.0
 # The time to flush after a signal, and when the traced processes have ended by themselves.
 _SIGNALLED_FLUSH_SECONDS = 2.0
 _UNHURRIED_FLUSH_SECONDS = 10.0
-_STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 
 
 class Agent:
@@ -52,12 +51,12 @@ class Agent:
         self._settings = settings
         self._command = command
         self._export = export = export_settings(settings.otel)
-        self._signalled_at = math.inf
-        self._wakeup = self._catch_signals()
+        self._stop = StopRequest(command)
+        self._policy_file = sources.policy_file(settings)
         startup.check_libraries(settings)
         check_targets(settings.pids, settings.cgroups)
-        requirements.require()
-        whole_node = not (settings.pids or settings.cgroups or command)
+        requirements.require(settings.loader)
+        self._whole_node = whole_node = not (settings.pids or settings.cgroups or command)
         for limit in requirements.reach() if whole_node else ():
             log.warning("%s", limit.detail)
         pods = sources.watch_pods(settings, whole_node=whole_node)
@@ -66,7 +65,14 @@ class Agent:
         console = sys.stderr if command else sys.stdout
         self._outlets = Outlets(export, settings.record, console.fileno())
         self._otlp = OtlpPublisher(self._outlets, export, node, settings.max_kernel_names)
-        self._findings = FindingPublisher(self._outlets, settings.thresholds, settings.top_socket)
+        self._security = SecurityWatch(self._policy_file, enabled=settings.security)
+        self._findings = FindingPublisher(
+            self._outlets,
+            settings.thresholds,
+            settings.top_socket,
+            self._security,
+            export_kernel_lists=settings.export_kernel_lists,
+        )
         self._scrape = None
         if settings.listen:
             self._scrape = ScrapePublisher(*settings.listen, node, settings.max_kernel_names)
@@ -88,6 +94,20 @@ class Agent:
         self._directory = Directory(
             self._readings, node, self._tracker, placing, sources.gpu_sources(settings)
         )
+        self._readings_per_export = math.ceil(export.metric_interval_seconds / _MAX_READING_SECONDS)
+        self._period = export.metric_interval_seconds / self._readings_per_export
+        self._governor = None
+        if settings.max_overhead:
+            costs = measure_costs(self._programs, self._scope, self._readings)
+            launches = self._tracker.libraries.launches
+            self._governor = Governor(
+                settings.max_overhead,
+                self._period,
+                costs,
+                launches,
+                self._readings,
+                self._directory,
+            )
         self._holdback = Holdback(self._directory)
         self._collector = Collector(
             self._readings, self._directory, self._holdback, settings.blocking_copy_threshold
@@ -112,26 +132,9 @@ class Agent:
             self._tracker.stop()
         return self._command.status() if self._command else 0
 
-    def _catch_signals(self) -> int:
-        readable, writable = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
-        signal.set_wakeup_fd(writable, warn_on_full_buffer=False)
-        for number in FORWARDED_SIGNALS if self._command else _STOP_SIGNALS:
-            # One that nohup or a shell ignores stays ignored, for the command too.
-            if signal.getsignal(number) != signal.SIG_IGN:
-                signal.signal(number, self._on_signal)
-        signal.signal(signal.SIGCHLD, lambda number, frame: None)
-        return readable
-
-    def _on_signal(self, number: int, frame: FrameType | None) -> None:
-        forwarded = self._command is not None and self._command.forward(number)
-        if number in _STOP_SIGNALS or not forwarded:
-            self._signalled_at = min(self._signalled_at, time.monotonic())
-
-    @property
-    def _signalled(self) -> bool:
-        return self._signalled_at < math.inf
-
     def _start(self) -> None:
+        if self._policy_file:
+            self._policy_file.follow()
         self._scope.select_pids(self._settings.pids)
         for directory in self._settings.cgroups:
             self._scope.select_cgroup(directory)
@@ -140,24 +143,24 @@ class Agent:
             self._publish(*self._read(), export_due=False)
             self._scrape.listener.ready = True
         log.info("Ready.")
-        if self._command and not self._signalled:
+        if self._command and not self._stop.has_come:
             with self._scope.selecting_new_children():
                 pid = self._command.start()
             # Its interpreter can be found while it starts up, long before its first wait.
             self._tracker.tell(pid)
 
     def _loop(self) -> None:
-        interval = self._export.metric_interval_seconds
-        readings_per_export = math.ceil(interval / _MAX_READING_SECONDS)
-        period = interval / readings_per_export
+        period, readings_per_export = self._period, self._readings_per_export
         next_reading, readings = time.monotonic() + period, 0
         with select.epoll() as events:
-            for descriptor in (self._wakeup, *self._readings.descriptors):
+            for descriptor in (self._stop.wakeup, *self._readings.descriptors):
                 events.register(descriptor, select.EPOLLIN | select.EPOLLET)
             while not self._is_over():
-                events.poll(min(_TICK_SECONDS, max(next_reading - time.monotonic(), 0)))
-                with contextlib.suppress(BlockingIOError):
-                    os.read(self._wakeup, 4096)
+                # A new process wakes the loop, so an idle node needs no ticks.
+                is_idle = self._whole_node and not self._directory.workloads
+                tick = period if is_idle else _TICK_SECONDS
+                events.poll(min(tick, max(next_reading - time.monotonic(), 0)))
+                self._stop.clear_wakeup()
                 self._drain()
                 now = time.monotonic()
                 self._spans.flush(now - self._export.span_delay_seconds)
@@ -165,18 +168,25 @@ class Agent:
                     readings += 1
                     self._publish(*self._read(), export_due=readings % readings_per_export == 0)
                     next_reading = max(next_reading + period, now + period / 2)
+                elif self._governor and self._governor.is_overspent():
+                    self._governor.act_early(self._read()[0])
 
     def _is_over(self) -> bool:
         if self._command and self._command.has_started():
             return self._command.has_exited()
-        return self._signalled or self._scope.has_ended()
+        return self._stop.has_come or self._scope.has_ended()
 
     def _drain(self) -> None:
         notes, records = self._readings.records()
         self._directory.apply(notes)
         self._directory.refresh()
         for released in self._holdback.waits(records):
-            self._spans.add(self._waits.of(released))
+            self._spans.add(self._waits.of(self._without_opted_out(released)))
+
+    def _without_opted_out(self, waits: list[abi.WaitRecord]) -> list[abi.WaitRecord]:
+        owners = self._directory.owners
+        hidden = {p for p in {wait.process for wait in waits} if owners[p].opted_out}
+        return [wait for wait in waits if wait.process not in hidden] if hidden else waits
 
     def _read(self) -> tuple[Reading, set[int]]:
         """The kernel's counts, and the processes for which they are final."""
@@ -185,20 +195,30 @@ class Agent:
         self._drain()
         return reading, known - reading.processes.keys()
 
-    def _publish(self, reading: Reading, ended: set[int], *, export_due: bool) -> None:
+    def _publish(
+        self, reading: Reading, ended: set[int], *, export_due: bool, is_final: bool = False
+    ) -> None:
         deliveries, unfinished = self._spans.deliveries()
+        if self._governor:
+            reading = self._governor.complete(reading)
         interval = self._collector.interval(reading, ended, unfinished)
+        if self._governor:
+            self._governor.marks.apply(interval)
         for workload in interval.workloads:
+            workload.launch_detail_shed |= not self._programs.has_launch_returns
             if delivery := deliveries.get(workload.workload):
                 workload.exported_spans = delivery.exported
                 workload.dropped_spans += delivery.dropped
                 workload.exemplars = delivery.exemplars if self._export.exemplars else []
-        self._findings.publish(interval)
+        self._findings.publish(interval, is_final=is_final)
         attached = self._tracker.libraries.count_by_role()
         health = Health(
             {role: attached[role] for role in Role},
             self._tracker.libraries.failures,
             {kind: self._outlets.failures(kind) for kind in Signal},
+            {kind: self._outlets.dropped(kind) for kind in Signal},
+            self._security.policy_is_valid,
+            self._security.suppressed,
         )
         if self._outlets.takes(Signal.METRICS):
             self._otlp.publish(interval, health, export_due=export_due)
@@ -210,7 +230,7 @@ class Agent:
 
         def has_used(share: float) -> bool:
             # A signal can also come in the middle of an unhurried flush.
-            hurried = max(began, self._signalled_at) + share * _SIGNALLED_FLUSH_SECONDS
+            hurried = max(began, self._stop.at) + share * _SIGNALLED_FLUSH_SECONDS
             return time.monotonic() >= min(hurried, began + share * _UNHURRIED_FLUSH_SECONDS)
 
         if self._scrape:
@@ -224,7 +244,7 @@ class Agent:
         self._end_holding(reading, lambda: has_used(0.25))
         self._spans.flush(math.inf)
         self._outlets.close(Signal.TRACES, lambda: has_used(0.5))
-        self._publish(reading, ended, export_due=True)
+        self._publish(reading, ended, export_due=True, is_final=True)
         self._outlets.close(Signal.METRICS, lambda: has_used(1))
         self._outlets.close(Signal.LOGS, lambda: has_used(1))
         while self._tracker.is_running() and not has_used(1):

@@ -1,6 +1,5 @@
 """The agent's settings: flags over environment over file over defaults."""
 
-import difflib
 import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import Field, dataclass, field, fields
@@ -12,15 +11,14 @@ from otel_cuda.errors import UserError
 from otel_cuda.findings.thresholds import Thresholds
 from otel_cuda.identity.pods.labels import LabelSelector
 from otel_cuda.text import inert
-from otel_cuda.yaml_file import Entry, read_mapping
+from otel_cuda.units import parse_duration
+from otel_cuda.yaml_file import Entry, check_known, read_mapping
 
 VARIABLE_PREFIX = "OTEL_CUDA_"
 CONFIG_VARIABLE = "OTEL_CUDA_CONFIG"
 _OTEL_SECTION = "otel"
 _BOOLEANS = {"true": True, "yes": True, "on": True, "1": True}
 _BOOLEANS |= {"false": False, "no": False, "off": False, "0": False}
-_NANOSECONDS = {"ns": 1, "us": 10**3, "µs": 10**3, "ms": 10**6, "s": 10**9}
-_NANOSECONDS |= {"m": 60 * 10**9, "min": 60 * 10**9, "h": 3600 * 10**9}
 
 
 @dataclass(frozen=True)
@@ -48,12 +46,6 @@ def _one_of(options: Collection[str]) -> _Form:
 
 def _list_of(form: _Form) -> _Form:
     return _Form(form.expected, form.parse, repeats=True)
-
-
-def _parse_duration(text: str) -> int:
-    if not (found := re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?(\D+)", text)):
-        raise ValueError
-    return round(float(found[1]) * _NANOSECONDS[found[2].lower()])
 
 
 def _parse_address(text: str) -> tuple[str, int]:
@@ -85,6 +77,14 @@ def _parse_name(text: str) -> str:
     return text
 
 
+def _parse_percentage(text: str) -> float:
+    if not re.fullmatch(r"\d{0,3}\.?\d+ ?%?", text, re.ASCII):
+        raise ValueError
+    if (percentage := float(text.removesuffix("%"))) > 100:
+        raise ValueError
+    return percentage
+
+
 def _parse_switch(text: str) -> str:
     return "auto" if text.lower() == "auto" else "on" if _BOOLEANS[text.lower()] else "off"
 
@@ -93,8 +93,9 @@ _NAME = _Form("a Kubernetes name: lower-case letters, digits, dashes and dots", 
 _SELECTOR = _Form("a label selector, such as app=web,tier in (a,b),!debug", LabelSelector)
 _PATH = _Form("a path", _parse_path)
 _BOOLEAN = _Form("true or false", lambda text: _BOOLEANS[text.lower()])
-_DURATION = _Form("a time with its unit, such as 100us, 20s or 10m", _parse_duration)
+_DURATION = _Form("a time with its unit, such as 100us, 20s or 10m", parse_duration)
 _PRICE = _matching(r"\d{1,9}(\.\d+)?", "a number without a currency, such as 2.50", float)
+_PERCENTAGE = _Form("a percentage up to 100, such as 2 or 0.5", _parse_percentage)
 _SOCKET = _matching(r"[\w.-]{1,64}", "none, or up to 64 letters, digits, dots and dashes", str)
 _ADDRESS = _Form("HOST:PORT, such as 127.0.0.1:9464", _parse_address)
 
@@ -110,6 +111,13 @@ class Settings:
     pids: tuple[int, ...] = _setting((), _list_of(_whole_number(1, 1 << 22)), "--pid")
     cgroups: tuple[Path, ...] = _setting((), _list_of(_PATH), "--cgroup")
     max_spans_per_second: int = _setting(1000, _whole_number(0, 10**9), "--max-spans-per-second")
+    launch_detail: str = _setting("full", _one_of(["full", "counts"]), "--launch-detail")
+    max_overhead: float = _setting(0.0, _PERCENTAGE, "--max-overhead")
+    loader: str = _setting("auto", _one_of(["auto", "libbpf", "bcc"]), "--loader")
+    policy: Path | None = _setting(None, _PATH, "--policy")
+    security: bool = _setting(True, _BOOLEAN)
+    opt_out_exempts: bool = _setting(False, _BOOLEAN)
+    export_kernel_lists: bool = _setting(False, _BOOLEAN)
     max_kernel_names: int = _setting(50, _whole_number(0, 10000))
     blocking_copy_threshold: int = _setting(100_000, _DURATION)
     record: Path | None = _setting(None, _PATH, "--record")
@@ -160,13 +168,14 @@ def load_settings(
 
     entries = {}
     for name, entry in written.items():
-        _check_known(name, entry.origin, [*SETTINGS, _OTEL_SECTION])
+        check_known(name, entry.origin, [*SETTINGS, _OTEL_SECTION], "a setting")
         entries[name] = Entry(entry.value, f"{entry.origin}: {name}")
     entries |= _from_environment(environment)
     for name, given in flags.items():
         if given:
-            flag_value = given if isinstance(given, str) else list(given)
-            entries[name] = Entry(flag_value, SETTINGS[name].metadata["flag"])
+            flag = SETTINGS[name].metadata["flag"]
+            flag_value = given if isinstance(given, str) else [Entry(each, flag) for each in given]
+            entries[name] = Entry(flag_value, flag)
     values = {name: _parse(name, e) for name, e in entries.items() if e.value is not None}
     return Settings(**values, otel=otel)
 
@@ -179,11 +188,11 @@ def _from_environment(environment: Mapping[str, str]) -> dict[str, Entry]:
         is_service_link = re.search(r"_(PORT(_\w+)?|SERVICE_HOST)$", variable)
         if not variable.startswith(VARIABLE_PREFIX) or is_service_link:
             continue
-        _check_known(variable, "The environment", [*names, CONFIG_VARIABLE])
+        check_known(variable, "The environment", [*names, CONFIG_VARIABLE], "a setting")
         if variable in names and text.strip():
             repeats = SETTINGS[names[variable]].metadata["form"].repeats
-            value = [part for part in text.split(",") if part.strip()] if repeats else text
-            entries[names[variable]] = Entry(value, variable)
+            parts = [Entry(part, variable) for part in text.split(",") if part.strip()]
+            entries[names[variable]] = Entry(parts if repeats else text, variable)
     return entries
 
 
@@ -204,24 +213,12 @@ def _otel_section(section: Entry | None) -> dict[str, str]:
     return variables
 
 
-def _check_known(name: str, origin: str, known: list[str]) -> None:
-    if name not in known:
-        by_lower_case = {option.lower(): option for option in known}
-        close = difflib.get_close_matches(name.lower(), by_lower_case, n=1)
-        fix = f"Did you mean {by_lower_case[close[0]]}?" if close else f"Use: {', '.join(known)}."
-        raise UserError(f'{origin}: "{inert(name, 80)}" is not a setting. {fix}')
-
-
 def _parse(name: str, entry: Entry) -> Any:
     form: _Form = SETTINGS[name].metadata["form"]
-    if isinstance(entry.value, str):
-        texts = [entry.value]
-    elif isinstance(entry.value, list) and form.repeats:
-        texts = entry.value
-    else:
-        raise UserError(f"{entry.origin} has a list or a section. Give it {form.expected}.")
     values = []
-    for text in texts:
+    for item in entry.value if isinstance(entry.value, list) and form.repeats else [entry]:
+        if not isinstance(text := item.value, str):
+            raise UserError(f"{entry.origin} has a list or a section. Give it {form.expected}.")
         try:
             values.append(form.parse(text.strip()))
         except (ValueError, LookupError):

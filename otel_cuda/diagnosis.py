@@ -16,6 +16,7 @@ from otel_cuda.findings.review import Review, review
 from otel_cuda.findings.thresholds import Thresholds
 from otel_cuda.replay.prometheus_api import PrometheusApi
 from otel_cuda.replay.prometheus_signals import PrometheusSignals
+from otel_cuda.replay.recorded_findings import RecordedFindings
 from otel_cuda.replay.recorded_signals import recorded_moments
 from otel_cuda.replay.recorded_traces import slowest_traces
 from otel_cuda.replay.recording import Recording
@@ -46,8 +47,11 @@ class PrometheusQuery:
 def review_recording(path: Path, thresholds: Thresholds) -> tuple[Review, list[str]]:
     """Returns the warnings too."""
     with progress("Reading signals") as on_progress:
-        recording = Recording(path, on_progress)
-        return review(recorded_moments(recording), thresholds), recording.warnings
+        recording, reported = Recording(path, on_progress), RecordedFindings()
+        history = review(recorded_moments(recording, reported), thresholds, reported.findings)
+    if reported.left_out:
+        recording.warnings.append(f"Its last {reported.left_out:,} security events are left out.")
+    return history, recording.warnings
 
 
 def review_prometheus(

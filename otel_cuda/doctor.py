@@ -21,7 +21,7 @@ from otel_cuda.probes.scope import check_targets
 
 
 def node_checks(settings: Settings) -> Iterator[Check]:
-    basics = list(requirements.checks())
+    basics = list(requirements.checks(settings.loader))
     yield from basics
     if all(check.passed for check in basics):
         yield from _trial(settings)
@@ -62,9 +62,12 @@ def _trial(settings: Settings) -> Iterator[Check]:
         programs.multi_links,
         "In use."
         if programs.multi_links
-        else "Using perf uprobes, which are slower to attach and remove. Links need Linux 6.6.",
+        else "Using perf uprobes, which are slower to attach and remove. "
+        "Links need Linux 6.6.35, 6.9.5 or later.",
         required=False,
     )
+    if not programs.attach_cookies:
+        yield Check("Attach cookies", True, "None before Linux 5.15. Stub programs stand in.")
     yield Check(
         "Return probes",
         programs.return_probes,

@@ -1,4 +1,4 @@
-"""From settings to the sources that say which pod a process is in, and which GPU it uses."""
+"""From settings to the sources that say where a process runs, on which GPU, and what it may do."""
 
 import logging
 import os
@@ -10,6 +10,7 @@ from otel_cuda.errors import UserError
 from otel_cuda.identity.gpus.sources import GpuSources
 from otel_cuda.identity.pods.index import PodIndex
 from otel_cuda.identity.pods.selection import Selection
+from otel_cuda.policy.reloading import PolicyFile
 
 if TYPE_CHECKING:
     from otel_cuda.identity.pods.api import PodApi
@@ -36,7 +37,21 @@ def pod_selection(settings: Settings) -> Selection:
         settings.exclude_namespaces,
         settings.pod_selector,
         settings.exclude_pod_selector,
+        opt_out_exempts=settings.opt_out_exempts or not settings.security,
     )
+
+
+def policy_file(settings: Settings) -> PolicyFile | None:
+    if settings.policy and not settings.security:
+        raise UserError("A policy is given, but security is false. Remove one of the two.")
+    file = PolicyFile(settings.policy) if settings.policy else None
+    names_pods = file and any("namespace" in entry.selectors for entry in file.policy.entries)
+    if names_pods and not (wants_pods(settings) and settings.node_name):
+        log.warning(
+            "The policy's entries with a namespace match nothing, as pods are not looked up. "
+            "Set kubernetes to on, and node_name."
+        )
+    return file
 
 
 def wants_pods(settings: Settings) -> bool:

@@ -31,6 +31,7 @@ def load_programs(
         scope=abi.Scope.NODE if whole_node else abi.Scope.SELECTED,
         scope_has_cgroups=bool(settings.cgroups),
         stopped=False,
+        launch_mode=abi.LaunchMode[settings.launch_detail.upper()],
     )
     options = ProbeOptions(
         config,
@@ -40,6 +41,7 @@ def load_programs(
         allow_multi_links=settings.multi_links,
         allow_return_probes=settings.return_probes,
         obi_contexts=_obi_contexts(settings.obi_map) if settings.parent_from_obi else None,
+        loader=settings.loader,
     )
     return Programs(options)
 

@@ -1,6 +1,7 @@
 """Makes text from a workload safe to carry and to show."""
 
 MAX_LENGTH = 256
+MAX_SENTENCE_LENGTH = 1000
 
 
 def inert(raw: bytes | str, limit: int = MAX_LENGTH) -> str:

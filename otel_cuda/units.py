@@ -1,6 +1,17 @@
 """Quantities as people read them."""
 
+import re
 import time
+
+_NANOSECONDS = {"ns": 1, "us": 10**3, "µs": 10**3, "ms": 10**6, "s": 10**9}
+_NANOSECONDS |= {"m": 60 * 10**9, "min": 60 * 10**9, "h": 3600 * 10**9}
+
+
+def parse_duration(text: str) -> int:
+    """In nanoseconds. Raises ValueError or LookupError."""
+    if not (found := re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?(\D+)", text)):
+        raise ValueError
+    return round(float(found[1]) * _NANOSECONDS[found[2].lower()])
 
 
 def duration(ns: float) -> str:

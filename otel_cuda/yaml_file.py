@@ -1,7 +1,9 @@
 """Reads a YAML file that a person wrote, keeping each value's text and line."""
 
 import codecs
+import difflib
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,12 +13,14 @@ from otel_cuda.text import inert
 
 MAX_BYTES = 1 << 20
 MAX_DEPTH = 8
+_TOO_DEEP = f"this is nested over {MAX_DEPTH} deep."
+_QUOTE_STARS = "Put a pattern that starts with * in quotes."
 _NULL = "tag:yaml.org,2002:null"
 
 
 @dataclass(frozen=True)
 class Entry:
-    value: "str | list[str] | dict[str, Entry] | None"
+    value: "str | list[Entry] | dict[str, Entry] | None"
     """Always text, so that YAML's guesses (`no` as false, 010 as 8) never reach a setting."""
     origin: str
 
@@ -28,14 +32,13 @@ def read_mapping(path: Path) -> dict[str, Entry]:
     if found := re.search(r"^[^#\n]*\xa0", text, re.MULTILINE):
         line = text.count("\n", 0, found.end()) + 1
         raise UserError(f"{path}, line {line}: this has a no-break space. Type a plain one.")
+    # Without libyaml, a file near the size limit takes seconds.
+    loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
     try:
-        _check_shape(path, yaml.parse(text, yaml.SafeLoader))
-        documents = [d for d in yaml.compose_all(text, yaml.SafeLoader) if d.tag != _NULL]
+        _check_shape(path, yaml.parse(text, loader))
+        documents = [d for d in yaml.compose_all(text, loader) if not _is_null(d)]
     except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        tabs = " Indent with spaces, not tabs." if "'\\t'" in str(error.problem) else ""
-        problem = inert(str(error.problem))
-        raise UserError(f"{path}, line {line}: this is not valid YAML: {problem}.{tabs}") from None
+        raise UserError(_syntax_error(path, text, error)) from None
     except yaml.YAMLError:
         raise UserError(f"{path} holds control characters. Save it as plain text.") from None
     if len(documents) > 1:
@@ -44,6 +47,33 @@ def read_mapping(path: Path) -> dict[str, Entry]:
     if not isinstance(value, dict):
         raise UserError(f"{path} must hold lines such as `name: value`.")
     return value
+
+
+def check_known(name: str, origin: str, known: Sequence[str], what: str) -> None:
+    if name not in known:
+        by_lower_case = {option.lower(): option for option in known}
+        close = difflib.get_close_matches(name[:80].lower(), by_lower_case, n=1)
+        fix = f"Did you mean {by_lower_case[close[0]]}?" if close else f"Use: {', '.join(known)}."
+        raise UserError(f'{origin}: "{inert(name, 80)}" is not {what}. {fix}')
+
+
+def _syntax_error(path: Path, text: str, error: Any) -> str:
+    lines = text.splitlines() or [""]
+    at = min(error.problem_mark.line if error.problem_mark else 0, len(lines) - 1)
+    began = error.context_mark.line if error.context_mark else at
+    # An open quote or bracket, or a missing colon, is noticed only some lines later.
+    if began < at and "block" not in str(error.context) and "tab" not in str(error.problem):
+        at = began
+    if "nesting" in str(error.problem):  # libyaml's own limit, met while it looks ahead.
+        return f"{path}, line {at + 1}: {_TOO_DEEP}"
+    fix = ""
+    if "alias" in str(error.context):
+        fix = f" {_QUOTE_STARS}"
+    elif lines[at].startswith("```"):
+        fix = " Remove the lines of backticks."
+    elif re.match(r"[ -]*\t", lines[at]):
+        fix = " Indent with spaces, not tabs."
+    return f"{path}, line {at + 1}: this is not valid YAML: {inert(str(error.problem))}.{fix}"
 
 
 def _text(path: Path) -> str:
@@ -72,26 +102,36 @@ def _check_shape(path: Path, events: Any) -> None:
         depth += kind in ("MappingStartEvent", "SequenceStartEvent")
         depth -= kind in ("MappingEndEvent", "SequenceEndEvent")
         if depth > MAX_DEPTH:
-            raise UserError(f"{_origin(path, event)}: this is nested over {MAX_DEPTH} deep.")
+            raise UserError(f"{_origin(path, event)}: {_TOO_DEEP}")
         if kind == "AliasEvent":
-            raise UserError(f"{_origin(path, event)}: aliases are not read. Write the value out.")
+            problem = f"{_origin(path, event)}: aliases are not read."
+            raise UserError(f"{problem} Write the value out. {_QUOTE_STARS}")
 
 
 def _origin(path: Path, node: Any) -> str:
     return f"{path}, line {node.start_mark.line + 1}"
 
 
-def _value(path: Path, node: Any) -> str | list[str] | dict[str, Entry] | None:
+def _is_null(node: Any) -> bool:
+    return bool(node.tag == _NULL)
+
+
+def _value(path: Path, node: Any) -> str | list[Entry] | dict[str, Entry] | None:
     if node.id == "scalar":
-        return None if node.tag == _NULL else str(node.value)
+        return None if _is_null(node) else str(node.value)
     if node.id == "sequence":
-        return [_word(path, item) for item in node.value]
+        return [Entry(_item(path, item), _origin(path, item)) for item in node.value]
     entries: dict[str, Entry] = {}
     for key, value in node.value:
         if (name := _word(path, key)) in entries:
             raise UserError(f'{_origin(path, key)}: "{inert(name, 80)}" is set twice. Keep one.')
         entries[name] = Entry(_value(path, value), _origin(path, key))
     return entries
+
+
+def _item(path: Path, node: Any) -> str | dict[str, Entry]:
+    value = _value(path, node)
+    return value if isinstance(value, dict) else _word(path, node)
 
 
 def _word(path: Path, node: Any) -> str:

@@ -1,29 +1,53 @@
-import functools
 import os
+import signal
 
 import pytest
 
 from otel_cuda.demo.receiver import Receiver
 from otel_cuda.sim.node import SimulatedNode
+from tests.attribution.containers import Cgroups
 from tests.harness.agent import Agent
+from tests.harness.obi import obi_map
 from tests.harness.processes import PidNamespace, Started
 from tools import run_tests
 
-_why_no_probes = functools.cache(run_tests.why_no_probes)
+_FOLDERS_THAT_SHARE_SERVERS = ("attribution", "cluster")
 
 
-@pytest.fixture
+def pytest_configure():
+    # A shell's background job ignores SIGINT, and so would every program that a test interrupts.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def _group_of(item):
+    """Tests of one group take turns on one worker."""
+    # The kernel removes perf uprobes one at a time, and adds none meanwhile.
+    if "perf-uprobes" in item.name:
+        return "perf-uprobes"
+    folder = item.path.parent.name
+    return folder if folder in _FOLDERS_THAT_SHARE_SERVERS else f"{folder}.{item.path.stem}"
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    # Guests run without the plugin.
+    for item in items if config.pluginmanager.hasplugin("xdist") else ():
+        item.add_marker(pytest.mark.xdist_group(_group_of(item)))
+
+
+@pytest.fixture(scope="session")
 def probes():
     """Skips where eBPF is not to be had, or fails if REQUIRE_PROBES is set."""
-    if reason := _why_no_probes():
+    if os.environ.get("TEST_IN_GUEST"):
+        return
+    if reason := run_tests.why_no_probes():
         (pytest.fail if os.environ.get("REQUIRE_PROBES") else pytest.skip)(reason)
 
 
 @pytest.fixture
 def start():
-    started = Started()
-    yield started
-    started.end()
+    with Started() as started:
+        yield started
 
 
 @pytest.fixture
@@ -71,3 +95,20 @@ def trace(run_agent, node):
 @pytest.fixture
 def namespace(probes, start):
     return PidNamespace(start)
+
+
+@pytest.fixture
+def cgroups(probes):
+    made = Cgroups(2, 1)
+    yield made
+    made.remove()
+
+
+@pytest.fixture
+def obi(probes, tmp_path_factory):
+    with obi_map(tmp_path_factory.mktemp("bpf")) as pinned:
+        yield pinned
+
+
+if os.environ.get("TEST_ONE_AGENT"):
+    from tests.kernels.one_agent import *  # noqa: F403

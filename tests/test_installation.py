@@ -39,6 +39,8 @@ def test_the_wheel(probes, tmp_path):
     (wheel,) = tmp_path.glob(f"*linux_{platform.machine()}.whl")
     names = set(zipfile.ZipFile(wheel).namelist())
     assert {f"otel_cuda/native/probes-{m}.bpf.o" for m in ("x86_64", "aarch64")} <= names
+    sources = (path.relative_to(ROOT) for path in (ROOT / "bpf").rglob("*.[ch]"))
+    assert {f"otel_cuda/native/{source}" for source in sources} <= names
     assert "otel_cuda/include/otel_thread_context.h" in names
 
     run(*uv, "venv", "--python", sys.executable, tmp_path / "venv")

@@ -1,15 +1,20 @@
 """Installs pinned packages for tests and benchmarks into .cache, once each."""
 
 import asyncio
+import contextlib
 import fcntl
+import os
+import platform
+import re
 import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 CACHE = Path(__file__).resolve().parent.parent / ".cache"
+_DEBIAN_KEYS = "/usr/share/keyrings/debian-archive-keyring.gpg"
 
 
 def cached(name: str, install: Callable[[Path], object]) -> Path:
@@ -55,14 +60,45 @@ def debian(name: str, *packages: str) -> Path:
     """A folder holding these packages of the machine's distribution, unpacked and not installed."""
 
     def unpack(folder: Path) -> None:
-        with tempfile.TemporaryDirectory() as lists:
-            Path(lists, "partial").mkdir()
-            apt = ["apt-get", "-qq", "-o", "APT::Sandbox::User=root"]
-            apt += ["-o", f"Dir::State::Lists={lists}", "-o", f"Dir::Cache={lists}"]
-            # An unrelated source may fail to update. The download says if that matters.
-            subprocess.run([*apt, "update"], check=False)
-            subprocess.run([*apt, "download", *packages], cwd=lists, check=True)
-            for archive in Path(lists).glob("*.deb"):
-                subprocess.run(["dpkg-deb", "--extract", archive, folder], check=True)
+        with Apt() as apt:
+            apt.unpack(packages, folder)
 
     return cached(name, unpack)
+
+
+def debian_mirror() -> str:
+    """The archive that this machine takes its own packages from."""
+    release = f"Release: {platform.freedesktop_os_release()['VERSION_CODENAME']}"
+    targets = ["apt-get", "indextargets", "--no-release-info", "--format=$(REPO_URI)", release]
+    return subprocess.check_output(targets, text=True).split()[0]
+
+
+class Apt(contextlib.ExitStack):
+    """apt with lists of its own: of this machine's sources, or of one suite of Debian's."""
+
+    def __init__(self, suite: str | None = None, architecture: str | None = None) -> None:
+        super().__init__()
+        self._lists = lists = Path(self.enter_context(tempfile.TemporaryDirectory()))
+        (lists / "partial").mkdir()
+        settings = {"APT::Sandbox::User": "root", "Dir::State::Lists": lists, "Dir::Cache": lists}
+        if suite:
+            sources = Path(self.enter_context(tempfile.TemporaryDirectory())) / "sources.list"
+            sources.write_text(f"deb [signed-by={_DEBIAN_KEYS}] {debian_mirror()} {suite} main\n")
+            settings |= {"Dir::Etc::SourceList": sources, "Dir::Etc::SourceParts": os.devnull}
+            settings |= {"Dir::State::Status": os.devnull, "Acquire::Languages": "none"}
+        if architecture:
+            settings |= {"APT::Architecture": architecture, "APT::Architectures": architecture}
+        self._options = [f"-o{name}={value}" for name, value in settings.items()]
+        # An unrelated source may fail to update. A download says if that matters.
+        subprocess.run(["apt-get", "-qq", *self._options, "update"], check=False)
+
+    def dependencies(self, package: str) -> list[str]:
+        listed = subprocess.check_output(["apt-cache", *self._options, "depends", package])
+        return re.findall(r"Depends: (\S+)", listed.decode())
+
+    def unpack(self, packages: Iterable[str], folder: Path) -> None:
+        download = ["apt-get", "-qq", *self._options, "download", *packages]
+        subprocess.run(download, cwd=self._lists, check=True)
+        for archive in self._lists.glob("*.deb"):
+            subprocess.run(["dpkg-deb", "--extract", archive, folder], check=True)
+            archive.unlink()

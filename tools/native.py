@@ -1,6 +1,7 @@
 """Compile the C parts into otel_cuda/native: `python -m tools.native [TARGET...]`."""
 
 import platform
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -40,17 +41,25 @@ def compile_bpf(source: str, output: Path, machine: str = platform.machine()) ->
     zig(["clang", *target, *debug, *STRICT, "-Wpadded", "-Ibpf", "-c", source], output)
 
 
-def build_probes() -> None:
+def build_probes(_: str) -> None:
+    """For every architecture, whichever the rest is for."""
     abi.check()
+    # bcc compiles the same source on nodes without BTF.
+    shutil.rmtree(OUTPUT / "bpf", ignore_errors=True)
+    shutil.copytree(ROOT / "bpf", OUTPUT / "bpf")
     for machine in ARCHITECTURES:
         compile_bpf("bpf/probes.c", OUTPUT / f"probes-{machine}.bpf.o", machine)
 
 
-def build_canary() -> None:
-    compile_host(["-rdynamic", "-s", "otel_cuda/probes/canary.c"], OUTPUT / "canary")
+def build_canary(machine: str) -> None:
+    compile_host(["-rdynamic", "-s", "otel_cuda/probes/canary.c"], OUTPUT / "canary", machine)
 
 
-def build_simulator() -> None:
+def build_stopwatch(machine: str) -> None:
+    compile_host(["-rdynamic", "-s", "otel_cuda/probes/stopwatch.c"], OUTPUT / "stopwatch", machine)
+
+
+def build_simulator(machine: str) -> None:
     folder = ROOT / "otel_cuda" / "sim" / "driver"
     libraries = {
         "libnvidia-ml.so.1": [folder / "nvml" / "nvml.c", folder / "topology.c"],
@@ -58,19 +67,20 @@ def build_simulator() -> None:
     }
     for name, sources in libraries.items():
         flags = ["-shared", "-fPIC", "-fvisibility=hidden", "-s", f"-Wl,-soname,{name}"]
-        compile_host([*flags, *sources], OUTPUT / "sim" / name)
+        compile_host([*flags, *sources], OUTPUT / "sim" / name, machine)
 
 
-TARGETS: dict[str, Callable[[], None]] = {
+TARGETS: dict[str, Callable[[str], None]] = {
     "probes": build_probes,
     "canary": build_canary,
+    "stopwatch": build_stopwatch,
     "simulator": build_simulator,
 }
 
 
-def build(names: Sequence[str] = ()) -> None:
+def build(names: Sequence[str] = (), machine: str = platform.machine()) -> None:
     for name in names or TARGETS:
-        TARGETS[name]()
+        TARGETS[name](machine)
 
 
 if __name__ == "__main__":

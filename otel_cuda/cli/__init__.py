@@ -6,7 +6,7 @@ import sys
 
 import click
 
-from otel_cuda.cli import debug, demo, diagnose, doctor, report, run, top
+from otel_cuda.cli import debug, demo, diagnose, doctor, policy, report, run, top
 from otel_cuda.errors import UserError
 
 
@@ -19,6 +19,7 @@ from otel_cuda.errors import UserError
         top.top,
         diagnose.diagnose,
         report.report,
+        policy.policy,
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )

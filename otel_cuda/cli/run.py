@@ -24,6 +24,14 @@ from otel_cuda.config import load_settings
 @click.option(
     "--max-spans-per-second", metavar="N", help="Per workload: 1000 by default, 0 for no limit."
 )
+@click.option(
+    "--launch-detail", metavar="full|counts", help="counts is cheaper: no launch latency or errors."
+)
+@click.option(
+    "--max-overhead", metavar="PERCENT", help="Probe less of a workload that launches too fast."
+)
+@click.option("--loader", metavar="auto|libbpf|bcc", help="bcc is for kernels without BTF.")
+@click.option("--policy", metavar="FILE", help="Report GPU use that this policy does not allow.")
 @click.option("--record", metavar="FILE", help="Also append OTLP JSON lines to this file.")
 @click.option("--listen", metavar="HOST:PORT", help="Serve /healthz, /readyz and /metrics.")
 @options.config_file

@@ -80,5 +80,7 @@ def _qualified_name(name: bytes) -> bytes:
     parts: list[bytes] = []
     while (length := _LENGTH.match(name, at)) and (nested or not parts):
         at = length.end() + int(length[1])
-        parts.append(name[length.end() : at])
+        part = name[length.end() : at]
+        # As libstdc++ writes it, or the kernel would no longer match its allow-list.
+        parts.append(b"(anonymous namespace)" if part.startswith(b"_GLOBAL__N") else part)
     return b"::".join(parts) + b"(...)" if parts else b""

@@ -36,11 +36,14 @@ class Action(Enum):
     LAUNCH = auto()
     LAUNCH_CONFIGURED = auto()
     LAUNCH_GRAPH = auto()
+    LAUNCH_SHAPELESS = auto()
+    LAUNCH_LISTED = auto()
     SYNCHRONIZE = auto()
     COPY = auto()  # destination, source, bytes
     COPY_2D = auto()  # description
     COPY_3D = auto()  # description
     COPY_BATCH = auto()  # arrays of destinations, sources and bytes
+    COPY_BOXES = auto()  # array of descriptions, -, their number if it can be more than one
     ALLOCATE = auto()  # address out, -, bytes
     ALLOCATE_PITCHED = auto()  # address out, pitch out, rows
     FREE = auto()  # address
@@ -121,6 +124,9 @@ _TABLE: dict[Family, list[_Row]] = {
         ("cuLaunch{,Cooperative}Kernel*", Action.LAUNCH, "_ _ _ _ _ _ _ _ stream"),
         ("cuLaunchKernelEx*", Action.LAUNCH_CONFIGURED, "stream"),
         ("cuGraphLaunch*", Action.LAUNCH_GRAPH, "_ stream"),
+        ("cuLaunch{,Grid}", Action.LAUNCH_SHAPELESS, ""),
+        ("cuLaunchGridAsync", Action.LAUNCH_SHAPELESS, "_ _ _ stream"),
+        ("cuLaunchCooperativeKernelMultiDevice", Action.LAUNCH_LISTED, "stream"),
     ],
     Family.WAIT: [
         ("cuStreamSynchronize*", Action.SYNCHRONIZE, "stream", SyncKind.STREAM),
@@ -152,6 +158,9 @@ _TABLE: dict[Family, list[_Row]] = {
         ("cuMemcpy2DAsync_v2*", Action.COPY_2D, "subject stream"),
         ("cuMemcpy3D_v2+", Action.COPY_3D, "subject"),
         ("cuMemcpy3DAsync_v2*", Action.COPY_3D, "subject stream"),
+        ("cuMemcpy3DBatchAsync*", Action.COPY_BOXES, "size subject _ _ stream"),
+        ("cuMemcpy3DBatchAsync_v2*", Action.COPY_BOXES, "size subject _ stream"),
+        ("cuMemcpy3DWithAttributesAsync*", Action.COPY_BOXES, "subject _ stream"),
         ("cuMemcpy3DPeer+", Action.COPY_3D, "subject", Direction.PEER),
         ("cuMemcpy3DPeerAsync*", Action.COPY_3D, "subject stream", Direction.PEER),
     ],
@@ -202,7 +211,8 @@ _TABLE: dict[Family, list[_Row]] = {
         ("cuda{Device,Event}Synchronize", Action.REPORT_ERRORS, ""),
         ("cudaStreamSynchronize*", Action.REPORT_ERRORS, ""),
         ("cudaMemcpy{,2D,3D,3DPeer,ToSymbol,FromSymbol}+", Action.REPORT_ERRORS, ""),
-        ("cudaMemcpy{,2D,3D,3DPeer,ToSymbol,FromSymbol,Batch}Async*", Action.REPORT_ERRORS, ""),
+        ("cudaMemcpy{,2D,3D,3DPeer,ToSymbol,FromSymbol}Async*", Action.REPORT_ERRORS, ""),
+        ("cudaMemcpy{,3D}BatchAsync*", Action.REPORT_ERRORS, ""),
         ("cudaMemcpyPeer{,Async}", Action.REPORT_ERRORS, ""),
         ("cuda{Malloc,MallocManaged,MallocPitch,Free}", Action.REPORT_ERRORS, ""),
         ("cuda{Malloc,MallocFromPool,Free}Async*", Action.REPORT_ERRORS, ""),

@@ -6,6 +6,7 @@ import msgspec
 from msgspec import field
 
 from otel_cuda.errors import UserError
+from otel_cuda.identity.pods.objects import Metadata
 from otel_cuda.identity.pods.pod import OPT_OUT_ANNOTATION
 from otel_cuda.text import inert
 
@@ -40,19 +41,15 @@ class Resources(_Object):
 
 class Container(_Object):
     name: str
+    image: str = ""
     resources: Resources = field(default_factory=Resources)
-
-
-class Metadata(_Object):
-    name: str
-    namespace: str
-    uid: str
-    annotations: dict[str, str] = field(default_factory=dict)
 
 
 class Spec(_Object):
     containers: list[Container]
     init_containers: list[Container] = field(default_factory=list)
+    ephemeral_containers: list[Container] = field(default_factory=list)
+    resources: Resources = field(default_factory=Resources)
     node_name: str = ""
     host_users: bool = True
 
@@ -69,6 +66,13 @@ class Pod(_Object):
     spec: Spec
     status: Status = field(default_factory=Status)
 
+    @property
+    def has_memory_limit(self) -> bool:
+        """The kubelet leaves a pod unlimited if any one of its containers is."""
+        containers = (*self.spec.containers, *self.spec.init_containers)
+        limited = ("memory" in container.resources.limits for container in containers)
+        return "memory" in self.spec.resources.limits or all(limited)
+
     def status_of(self, container: str) -> ContainerStatus:
         statuses = (
             *self.status.container_statuses,
@@ -83,6 +87,11 @@ class Target:
     pod: Pod
     container: str
     container_id: str
+
+    @property
+    def image(self) -> str:
+        containers = (*self.pod.spec.containers, *self.pod.spec.init_containers)
+        return next(each.image for each in containers if each.name == self.container)
 
     def __str__(self) -> str:
         return inert(f"{self.pod.metadata.namespace}/{self.pod.metadata.name}/{self.container}")

@@ -70,12 +70,15 @@ def _take(line: bytes, view: View, recording: LineFile | None) -> None:
 
 
 def _explain(ending: Cause) -> str:
-    if ending.reason == "OOMKilled":
-        return "The pod's memory limit left no room for the debug container. Use the DaemonSet."
+    if ending.exit_code == tracer.NO_ROOM_STATUS or ending.reason == "OOMKilled":
+        return (
+            "The pod's memory limit left no room for the debug container. Raise the limit, or use "
+            "the DaemonSet."
+        )
     if ending.exit_code == _KILLED:
         return "The debug container was killed, as happens when its target ends or restarts."
     said = f": {inert(ending.message, 1000)}" if ending.message else ""
     return (
         f"The debug container ended with status {ending.exit_code}{said}. Check that --image is "
-        "an otel-cuda image of this version, and that the pod's memory limit leaves it 100 MiB."
+        "an otel-cuda image of this version."
     )

@@ -7,6 +7,8 @@ from typing import Any
 
 import msgspec
 from google.protobuf import json_format
+from google.protobuf.message import Message
+from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
@@ -77,7 +79,7 @@ class Stream:
         return pod.status_of(self._container).state
 
 
-def decode(line: bytes) -> ExportTraceServiceRequest | ExportMetricsServiceRequest | None:
+def decode(line: bytes) -> Message | None:
     """None if the line is not OTLP JSON."""
     try:
         document = msgspec.json.decode(line, type=dict)
@@ -86,6 +88,8 @@ def decode(line: bytes) -> ExportTraceServiceRequest | ExportMetricsServiceReque
             return json_format.ParseDict(document, ExportTraceServiceRequest(), True)
         if "resourceMetrics" in document:
             return json_format.ParseDict(document, ExportMetricsServiceRequest(), True)
+        if "resourceLogs" in document:
+            return json_format.ParseDict(document, ExportLogsServiceRequest(), True)
     except (ValueError, TypeError, RecursionError, msgspec.DecodeError, json_format.ParseError):
         pass
     return None

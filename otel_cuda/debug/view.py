@@ -9,8 +9,8 @@ from rich.text import Text
 
 from otel_cuda import units
 from otel_cuda.export import registry
-from otel_cuda.signals.telemetry import Point, Span, Telemetry
-from otel_cuda.text import inert
+from otel_cuda.signals.telemetry import LogEvent, Point, Span, Telemetry
+from otel_cuda.text import MAX_SENTENCE_LENGTH, inert
 
 _ROW = "{:<8}  {:<12}  {:>10}  {:>7}  {:>7}  {:>10}  {:>6}"
 _HEADING = _ROW.format("time", "GPU", "launches/s", "waiting", "waits", "copied", "errors")
@@ -26,6 +26,7 @@ class View:
         self._previous: dict[str, float] = {}
         self._longest: list[Span] = []
         self._rows = 0
+        self._findings: Counter[str] = Counter()
 
     def say(self, text: str, style: str = "") -> None:
         self._console.print(Text(text, style), soft_wrap=True)
@@ -34,6 +35,8 @@ class View:
         self._longest = heapq.nlargest(
             _LISTED, self._longest + news.spans, key=lambda span: span.duration_ns
         )
+        for event in news.events:
+            self._show_finding(event)
         self._metrics.points += news.points
         by_gpu: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
         for point in news.points:
@@ -42,6 +45,15 @@ class View:
         for gpu, figures in sorted(by_gpu.items()):
             if registry.DEMAND.name in figures:
                 self._show_row(news.points[0].data.time_unix_nano, gpu, figures)
+
+    def _show_finding(self, event: LogEvent) -> None:
+        state = event.attributes.get("finding.state")
+        if event.name != registry.FINDING_EVENT or state == "resolved":
+            return
+        kind, confidence = (event.attributes.get(f"finding.{k}") for k in ("type", "confidence"))
+        label = inert(f"{kind} (confidence: {confidence})" if confidence else str(kind), 80)
+        self._findings[label] += 1
+        self.say(f"{label}: {inert(event.body, MAX_SENTENCE_LENGTH)}", "red")
 
     def _figure(self, point: Point) -> float:
         """A gauge's value, or how much a sum or a count of waits has grown."""
@@ -94,6 +106,8 @@ class View:
         busiest = ranked(registry.KERNEL_LAUNCHES, "cuda.kernel.name")
         row("Kernels", *(f"{n:,} {units.short_kernel(name)}" for name, n in busiest))
         row("Longest waits", *map(_describe, self._longest))
+        if self._findings:
+            row("Findings", *(label for label, _ in self._findings.most_common(_LISTED)))
 
 
 def _describe(wait: Span) -> str:

@@ -6,7 +6,6 @@ import os
 import re
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 from otel_cuda.discovery.elf import Elf, ElfError
 from otel_cuda.discovery.maps import mappings, read_memory
@@ -36,7 +35,7 @@ def gpu_access(pid: int) -> GpuAccess:
         variables = _current_variables(pid, _VARIABLES)
     present: frozenset[int] = frozenset()
     with contextlib.suppress(FileNotFoundError):
-        present = _minors(f"/dev/{each.name}" for each in Path(f"/proc/{pid}/root/dev").iterdir())
+        present = _minors(f"/dev/{name}" for name in os.listdir(f"/proc/{pid}/root/dev"))
     return GpuAccess(variables, present, _minors(_open_files(pid)))
 
 
@@ -47,9 +46,9 @@ def _minors(paths: Iterable[str]) -> frozenset[int]:
 def _open_files(pid: int) -> Iterator[str]:
     # Another user's descriptors are closed to an agent without CAP_DAC_READ_SEARCH.
     with contextlib.suppress(PermissionError):
-        for descriptor in Path(f"/proc/{pid}/fd").iterdir():
+        for descriptor in os.listdir(f"/proc/{pid}/fd"):
             with contextlib.suppress(OSError):
-                yield str(descriptor.readlink())
+                yield os.readlink(f"/proc/{pid}/fd/{descriptor}")
 
 
 def _current_variables(pid: int, prefixes: Collection[bytes]) -> dict[str, str] | None:
@@ -69,7 +68,7 @@ def _current_variables(pid: int, prefixes: Collection[bytes]) -> dict[str, str] 
 
 def _environ_address(pid: int) -> int | None:
     """An executable that uses the variable has its own copy, which the C library then uses too."""
-    executable = str(Path(f"/proc/{pid}/exe").readlink())
+    executable = os.readlink(f"/proc/{pid}/exe")
     starts = [mapping for mapping in mappings(pid) if mapping.inode and not mapping.offset]
     candidates = [mapping for mapping in starts if mapping.path == executable][:1]
     candidates += [mapping for mapping in starts if _C_LIBRARY.fullmatch(mapping.name)][:1]

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from otel_cuda import linux
+from otel_cuda.discovery.processes import read_proc
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +41,7 @@ class Mapping:
 
     def _is_at(self, path: str) -> bool:
         try:
-            status = Path(path).stat()
+            status = os.stat(path)
         except OSError:
             return False
         return (status.st_dev, status.st_ino) == (self.device, self.inode)
@@ -52,17 +53,14 @@ def open_regular(path: str | Path) -> BinaryIO:
     try:
         if not stat.S_ISREG(os.fstat(handle).st_mode):
             raise OSError(0, "not a regular file", str(path))
-        return Path(f"/proc/self/fd/{handle}").open("rb")
+        return open(f"/proc/self/fd/{handle}", "rb")
     finally:
         os.close(handle)
 
 
 def mappings(pid: int, containing: bytes = b"") -> list[Mapping]:
     """The named mappings of a process, or none if it has gone or may not be read."""
-    try:
-        listing = Path(f"/proc/{pid}/maps").read_bytes()
-    except OSError:
-        return []
+    listing = read_proc(pid, "maps")
     if containing not in listing:
         return []
     rows = (line.split(None, 5) for line in listing.split(b"\n") if containing in line)

@@ -3,13 +3,13 @@
 import os
 from collections import defaultdict
 from collections.abc import Collection
-from pathlib import Path
 
 
 def read_proc(pid: int | str, name: str) -> bytes:
     """A file of a process, or nothing if it has gone or may not be read."""
     try:
-        return Path(f"/proc/{pid}/{name}").read_bytes()
+        with open(f"/proc/{pid}/{name}", "rb") as file:
+            return file.read()
     except OSError:
         return b""
 
@@ -51,7 +51,7 @@ def with_descendants(roots: Collection[int]) -> set[int]:
 
 def executable_name(pid: int) -> bytes:
     try:
-        return os.fsencode(Path(f"/proc/{pid}/exe").readlink().name.removesuffix(" (deleted)"))
+        return os.path.basename(os.readlink(b"/proc/%d/exe" % pid)).removesuffix(b" (deleted)")
     except OSError:
         return b""
 

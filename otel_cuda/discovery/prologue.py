@@ -15,6 +15,12 @@ _X86_64 = (
     # endbr64; push
     re.compile(rb"\xf3\x0f\x1e\xfa([\x53\x55]|\x41[\x54-\x57])"),
 )
+_EMULATED = re.compile(rb"\x41?[\x50-\x57]|[\x70-\x7f\x90\xe8\xe9\xeb]|\x0f[\x80-\x8f]")
+
+
+def is_stepped(code: bytes, machine: str) -> bool:
+    """Whether the kernel single-steps the instruction that `code` starts with."""
+    return machine != "x86_64" or not _EMULATED.match(code)
 
 
 def probe_position(code: bytes, machine: str) -> int:

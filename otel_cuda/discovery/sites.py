@@ -9,7 +9,7 @@ from typing import BinaryIO
 
 from otel_cuda.cuda.functions import DRIVER_FUNCTIONS, RUNTIME_FUNCTIONS, Function
 from otel_cuda.discovery.elf import Elf, ElfError
-from otel_cuda.discovery.prologue import PROLOGUE_BYTES, probe_position
+from otel_cuda.discovery.prologue import PROLOGUE_BYTES, is_stepped, probe_position
 
 _DRIVER_NAME = re.compile(r"libcuda(-[0-9a-f]+)?\.so(\.\d+)*")
 _RUNTIME_NAME = re.compile(r"libcudart(-[0-9a-f]+)?\.so(\.\d+)*")
@@ -25,6 +25,7 @@ class Site:
     function: Function
     offset: int
     """In the file."""
+    stepped: bool = False
 
 
 def role_by_name(name: str) -> Role | None:
@@ -54,5 +55,7 @@ def find_sites(file: BinaryIO, role: Role) -> list[Site]:
         if offset is None:
             raise ElfError(f"its symbol {name} lies outside its code")
         code = elf.read(offset, min(PROLOGUE_BYTES, symbol.size))
-        sites.append(Site(functions[name], offset + probe_position(code, platform.machine())))
+        position = probe_position(code, platform.machine())
+        stepped = is_stepped(code[position:], platform.machine())
+        sites.append(Site(functions[name], offset + position, stepped))
     return sites

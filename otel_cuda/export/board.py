@@ -1,5 +1,6 @@
 """The last few minutes of each workload, as `top` shows them."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 
 import msgspec
@@ -16,6 +17,7 @@ class OpenFinding(msgspec.Struct, frozen=True):
     fault: str
     began: float
     message: str
+    confidence: str | None = None
 
 
 class Row(msgspec.Struct, frozen=True):
@@ -34,6 +36,8 @@ class Row(msgspec.Struct, frozen=True):
     """Since the agent first saw the workload."""
     kernel_launches_per_second: dict[str, float]
     findings: list[OpenFinding]
+    findings_only: bool = False
+    """The workload has ended or opted out, and its signals are left at 0."""
 
 
 class Snapshot(msgspec.Struct, frozen=True):
@@ -48,12 +52,20 @@ class Board:
         """Replaced whole, so that any thread may read it."""
         self._rows: dict[Key, Row] = {}
 
-    def update(self, time: float, current: Iterable[tuple[Sample, list[Finding]]]) -> None:
-        self._rows = {sample.key: self._row(sample, findings) for sample, findings in current}
-        self.snapshot = Snapshot(time, list(self._rows.values()))
+    def update(self, time: float, samples: Iterable[Sample], findings: Iterable[Finding]) -> None:
+        by_key: defaultdict[Key, list[Finding]] = defaultdict(list)
+        for finding in sorted(findings, key=lambda finding: finding.urgency):
+            by_key[finding.subject.instance, finding.gpu].append(finding)
+        self._rows = {
+            sample.key: self._row(sample, by_key.pop(sample.key, []), self._rows.get(sample.key))
+            for sample in samples
+        }
+        blank = (self._row(Sample(f[0].subject, f[0].gpu, time, 1), f) for f in by_key.values())
+        others = [msgspec.structs.replace(row, findings_only=True) for row in blank]
+        self.snapshot = Snapshot(time, [*self._rows.values(), *others])
 
-    def _row(self, sample: Sample, findings: list[Finding]) -> Row:
-        before = self._rows.get(sample.key)
+    @staticmethod
+    def _row(sample: Sample, findings: list[Finding], before: Row | None = None) -> Row:
         errors = dict(before.errors) if before else {}
         for name, count in sample.errors.items():
             errors[name] = errors.get(name, 0) + count
@@ -69,5 +81,8 @@ class Board:
             sample.held_bytes,
             dict(largest(errors, _POINTS)),
             {name: count / sample.seconds for name, count in largest(sample.kernels, _NAMES)},
-            [OpenFinding(f.type, f.verdict.fault, f.began, f.verdict.sentence) for f in findings],
+            [
+                OpenFinding(f.type, f.verdict.fault, f.began, f.verdict.sentence, f.confidence)
+                for f in findings
+            ],
         )

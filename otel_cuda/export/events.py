@@ -1,5 +1,7 @@
 """Encodes findings as OTLP log records."""
 
+from collections.abc import Mapping
+
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue
 from opentelemetry.proto.logs.v1.logs_pb2 import SEVERITY_NUMBER_INFO, SEVERITY_NUMBER_WARN
@@ -8,14 +10,13 @@ from otel_cuda import units
 from otel_cuda.export import registry
 from otel_cuda.export.attributes import SCOPE, key_values, resource_message
 from otel_cuda.findings.finding import Event
+from otel_cuda.identity.resource import Attributes
 
 
 def event_request(event: Event) -> bytes:
-    finding, is_opening = event.finding, event.state == "opened"
+    finding, is_open = event.finding, event.state != "resolved"
     verdict, lasted = finding.verdict, finding.last_seen - finding.began
     attributes = {
-        # Many backends still drop the record's own event name.
-        "event.name": registry.FINDING_EVENT,
         "finding.type": finding.type,
         "finding.state": event.state,
         "finding.fault": verdict.fault,
@@ -25,15 +26,31 @@ def event_request(event: Event) -> bytes:
         **verdict.figures,
     }
     resolution = f"Resolved after {units.period(lasted)}: {verdict.cause}."
+    body, resource = verdict.sentence if is_open else resolution, finding.subject.resource
+    return log_request(
+        registry.FINDING_EVENT, resource, event.time, body, attributes, warns=is_open
+    )
+
+
+def log_request(
+    name: str,
+    resource: Attributes,
+    time: float,
+    body: str,
+    attributes: Mapping[str, str | float | None],
+    *,
+    warns: bool = False,
+) -> bytes:
     request = ExportLogsServiceRequest()
-    group = request.resource_logs.add(resource=resource_message(finding.subject.resource))
+    group = request.resource_logs.add(resource=resource_message(resource))
     group.scope_logs.add(scope=SCOPE).log_records.add(
-        event_name=registry.FINDING_EVENT,
-        time_unix_nano=round(event.time * 1e9),
-        observed_time_unix_nano=round(event.time * 1e9),
-        severity_number=SEVERITY_NUMBER_WARN if is_opening else SEVERITY_NUMBER_INFO,
-        severity_text="WARN" if is_opening else "INFO",
-        body=AnyValue(string_value=verdict.sentence if is_opening else resolution),
-        attributes=key_values(attributes),
+        event_name=name,
+        time_unix_nano=round(time * 1e9),
+        observed_time_unix_nano=round(time * 1e9),
+        severity_number=SEVERITY_NUMBER_WARN if warns else SEVERITY_NUMBER_INFO,
+        severity_text="WARN" if warns else "INFO",
+        body=AnyValue(string_value=body),
+        # Many backends still drop the record's own event name.
+        attributes=key_values({"event.name": name, **attributes}),
     )
     return request.SerializeToString()

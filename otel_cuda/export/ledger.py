@@ -91,6 +91,8 @@ class WorkloadAccount(Account):
         self.ended = False
         self._kernel_series = KernelSeries(kernel_limit)
         self._duration_ns = 0
+        self._unprobed_ns = 0.0
+        self._detail_shed = False
         self._launches: Counter[str | None] = Counter()
         self._busy_ns: Counter[str | None] = Counter()
         self._kernels: Counter[tuple[str | None, str]] = Counter()
@@ -100,10 +102,15 @@ class WorkloadAccount(Account):
 
     def enter(self, interval: WorkloadInterval) -> None:
         self._findings = dict.fromkeys(self._findings, 0)
+        self._findings |= dict.fromkeys(interval.security_findings, 1)
         self.ended = interval.last
         self._duration_ns += interval.duration_ns
         for point in self.series(registry.MEMORY_USAGE).values():
             point.value = 0
+        if interval.findings_only:
+            return
+        self._unprobed_ns += interval.duration_ns * (1 - interval.launch_coverage)
+        self._detail_shed |= interval.launch_detail_shed
         for gpu, activity in interval.gpus.items():
             self._enter_activity(gpu, activity)
         for reason, count in interval.dropped_spans.items():
@@ -127,6 +134,10 @@ class WorkloadAccount(Account):
             self.set(registry.DEMAND, demand(launches, self._duration_ns), gpu)
             share = back_pressure(self._busy_ns[gpu], self._duration_ns)
             self.set(registry.BACK_PRESSURE, share, gpu)
+            coverage = 1 - self._unprobed_ns / self._duration_ns
+            self.set(
+                registry.LAUNCH_COVERAGE, coverage, gpu, "counts" if self._detail_shed else "full"
+            )
         for gpu, wait in self._oldest_waits.items():
             self.set(registry.OLDEST_WAIT, wait.blocked_ns, gpu, wait.function, wait.kernel)
         self._oldest_waits.clear()
@@ -134,7 +145,7 @@ class WorkloadAccount(Account):
             self.set(registry.FINDING_ACTIVE, active, *labels)
         self._close_kernels()
         self._close_exemplars()
-        self._duration_ns = 0
+        self._duration_ns, self._unprobed_ns, self._detail_shed = 0, 0.0, False
         self._launches.clear()
         self._busy_ns.clear()
         return super().close_period(end_ns)
@@ -146,7 +157,7 @@ class WorkloadAccount(Account):
         self.add(registry.LAUNCH_CALLS, activity.kernel_launches, gpu)
         self.add(registry.BLOCKED_TIME, activity.blocked_ns, gpu)
         self.add(registry.BACK_PRESSURE_TIME, activity.busy_ns, gpu)
-        self._findings |= {(gpu, kind): 1 for kind in activity.findings}
+        self._findings |= {(gpu, kind, None): 1 for kind in activity.findings}
         wait = activity.oldest_wait
         if wait and wait.blocked_ns >= _LEAST_REPORTED_AGE_NS:
             before = self._oldest_waits.get(gpu, wait)
@@ -156,6 +167,8 @@ class WorkloadAccount(Account):
         self.observe(registry.LAUNCH_DURATION, activity.launch_durations, gpu)
         if activity.graph_launches:
             self.add(registry.GRAPH_LAUNCH_CALLS, activity.graph_launches, gpu)
+        if activity.estimated_launches:
+            self.add(registry.ESTIMATED_LAUNCHES, activity.estimated_launches, gpu)
         for kind, durations in activity.waits.items():
             self.observe(registry.SYNC_DURATION, durations, gpu, kind)
         for direction, sizes in activity.copies.items():

@@ -83,5 +83,5 @@ def _retry_delay(error: grpc.RpcError) -> float | None:
     with contextlib.suppress(DecodeError):
         status = status_pb2.Status.FromString(dict(metadata).get("grpc-status-details-bin", b""))
         if any(detail.Unpack(retry) for detail in status.details):
-            return float(retry.retry_delay.seconds + retry.retry_delay.nanos / 1e9)
+            return max(float(retry.retry_delay.seconds + retry.retry_delay.nanos / 1e9), 0)
     return None

@@ -6,6 +6,8 @@ import urllib.request
 from urllib.parse import unquote
 
 import urllib3
+from google.protobuf.message import DecodeError
+from google.rpc import status_pb2
 
 from otel_cuda.export.messages import ADVICE, SERVICES, USER_AGENT
 from otel_cuda.export.sender import SendError
@@ -15,6 +17,7 @@ from otel_cuda.text import inert
 _RETRYABLE = {429, 502, 503, 504}
 _MAX_RESPONSE_BYTES = 1 << 16
 _CONNECTIONS = 4
+_PROTOBUF = "application/x-protobuf"
 
 
 class HttpDestination:
@@ -28,7 +31,7 @@ class HttpDestination:
         self._headers = {
             "user-agent": USER_AGENT,
             **endpoint.headers,
-            "content-type": "application/x-protobuf",
+            "content-type": _PROTOBUF,
             **({"content-encoding": "gzip"} if endpoint.gzip else {}),
         }
 
@@ -51,7 +54,8 @@ class HttpDestination:
         if response.status // 100 == 2:
             return self._service.partial_success(body)
         retry_after = _retry_delay(response) if response.status in _RETRYABLE else None
-        raise SendError(f"HTTP {response.status} {inert(response.reason or '')}", retry_after)
+        cause = f"HTTP {response.status} {response.reason or ''}{_explanation(response, body)}"
+        raise SendError(inert(cause), retry_after)
 
 
 def _pool(endpoint: Endpoint) -> urllib3.PoolManager:
@@ -73,5 +77,15 @@ def _pool(endpoint: Endpoint) -> urllib3.PoolManager:
 def _retry_delay(response: urllib3.BaseHTTPResponse) -> float:
     try:
         return urllib3.Retry().get_retry_after(response) or 0
-    except urllib3.exceptions.InvalidHeader:
+    except (urllib3.exceptions.InvalidHeader, ValueError, OverflowError):
         return 0
+
+
+def _explanation(response: urllib3.BaseHTTPResponse, body: bytes) -> str:
+    if response.headers.get("content-type") != _PROTOBUF:
+        return ""
+    try:
+        message = status_pb2.Status.FromString(body).message
+    except DecodeError:
+        return ""
+    return f", {message}" if message else ""

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from otel_cuda.errors import UserError
 from otel_cuda.export.json_lines import JsonDestination, LineFile
-from otel_cuda.export.sender import Destination, Outages, Request, Sender
+from otel_cuda.export.outages import Outages
+from otel_cuda.export.sender import Destination, Request, Sender
 from otel_cuda.export.settings import GRPC, Endpoint, ExportSettings, Signal
 
 _METRIC_QUEUE_BYTES = 16 << 20
@@ -19,12 +20,15 @@ class Outlets:
     def __init__(self, settings: ExportSettings, record: Path | None, console_fd: int) -> None:
         recording = LineFile.recording(record) if record else None
         console, outages = LineFile(console_fd, "the console"), Outages()
+        self.records = recording is not None
+        self._recorders: dict[Signal, Sender] = {}
 
         def senders(signal: Signal, capacity: int, connections: int) -> Iterator[Sender]:
             if endpoint := settings.endpoints.get(signal):
                 yield Sender(_otlp(endpoint, signal), outages, capacity, connections)
             if recording:
-                yield Sender(JsonDestination(recording, signal), outages, capacity)
+                recorder = Sender(JsonDestination(recording, signal), outages, capacity)
+                yield self._recorders.setdefault(signal, recorder)
             if signal in settings.console:
                 yield Sender(JsonDestination(console, signal), outages, capacity)
 
@@ -41,11 +45,18 @@ class Outlets:
     def failures(self, signal: Signal) -> int:
         return sum(sender.failures for sender in self._senders[signal])
 
+    def dropped(self, signal: Signal) -> int:
+        return sum(sender.dropped for sender in self._senders[signal])
+
     def send(self, signal: Signal, request: Request) -> None:
         """The outcome is that of the first outlet: OTLP, else the recording, else the console."""
         for sender in self._senders[signal]:
             sender.submit(request)
             request = dataclasses.replace(request, on_outcome=None)
+
+    def record(self, signal: Signal, request: Request) -> None:
+        """To the recording alone. There must be one."""
+        self._recorders[signal].submit(request)
 
     def close(self, signal: Signal, is_late: Callable[[], bool]) -> None:
         for sender in self._senders[signal]:

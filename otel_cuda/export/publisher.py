@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from otel_cuda.export.health import Health, HealthAccount
-from otel_cuda.export.ledger import Ledger
+from otel_cuda.export.ledger import Ledger, Statement
 from otel_cuda.export.metrics import MetricEncoder
 from otel_cuda.export.outlets import Outlets
 from otel_cuda.export.sender import Request
@@ -18,6 +18,7 @@ class OtlpPublisher:
         self, outlets: Outlets, settings: ExportSettings, node: Mapping[str, str], kernels: int
     ) -> None:
         self._outlets = outlets
+        self._delta = settings.delta
         self._ledger = Ledger(kernels, delta=settings.delta)
         self._health = HealthAccount(node, delta=settings.delta)
         self._encoder = MetricEncoder(delta=settings.delta, exponential=settings.exponential)
@@ -25,12 +26,15 @@ class OtlpPublisher:
     def publish(self, interval: Interval, health: Health, *, export_due: bool) -> None:
         self._ledger.enter(interval.workloads)
         self._health.enter(interval, health)
-        statements = self._ledger.close_ended(interval.end_ns)
+        self._send(self._ledger.close_ended(interval.end_ns), snapshot=None)
         if export_due:
-            statements += self._ledger.close_period(interval.end_ns)
+            statements = self._ledger.close_period(interval.end_ns)
             statements.append(self._health.close_period(interval.end_ns))
+            self._send(statements, snapshot=None if self._delta else interval.end_ns)
+
+    def _send(self, statements: list[Statement], snapshot: int | None) -> None:
         for payload in self._encoder.requests(statements):
-            self._outlets.send(Signal.METRICS, Request(payload, len(payload)))
+            self._outlets.send(Signal.METRICS, Request(payload, len(payload), snapshot=snapshot))
 
 
 class ScrapePublisher:

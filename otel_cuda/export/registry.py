@@ -91,6 +91,21 @@ KERNEL_LAUNCHES = _workload(
 GRAPH_LAUNCH_CALLS = _workload(
     "gpu.cuda.graph.launch.calls", Kind.COUNTER, "{call}", "Graph launch calls.", HW_ID
 )
+LAUNCH_COVERAGE = _workload(
+    "gpu.cuda.launch.coverage",
+    Kind.GAUGE,
+    "1",
+    "The share of the interval in which launches were probed. Below 1, they are estimated.",
+    HW_ID,
+    "cuda.launch.detail",
+)
+ESTIMATED_LAUNCHES = _workload(
+    "gpu.cuda.launch.estimated",
+    Kind.COUNTER,
+    "{call}",
+    "Of the kernel and graph launch calls, those that the overhead ceiling estimated.",
+    HW_ID,
+)
 SYNC_DURATION = _workload(
     "gpu.cuda.sync.duration",
     Kind.HISTOGRAM,
@@ -190,9 +205,10 @@ FINDING_ACTIVE = _workload(
     "gpu.cuda.finding.active",
     Kind.GAUGE,
     "1",
-    "1 while a finding is open, and 0 once it has resolved.",
+    "1 while a finding is open, and 0 once it has resolved. Security findings have a confidence.",
     HW_ID,
     "finding.type",
+    "finding.confidence",
 )
 SPANS_EXPORTED = _workload(
     "otel_cuda.spans.exported", Kind.COUNTER, "{span}", "Waits whose span was delivered."
@@ -241,8 +257,28 @@ EXPORT_FAILURES = _agent(
     "Attempts to export that failed, whether or not a retry succeeded.",
     "signal",
 )
+POLICY_VALID = _agent(
+    "otel_cuda.policy.valid",
+    Kind.GAUGE,
+    "1",
+    "0 while the policy file is refused and the last good one applies. Absent with no policy.",
+)
+FINDINGS_SUPPRESSED = _agent(
+    "otel_cuda.findings.suppressed",
+    Kind.COUNTER,
+    "{finding}",
+    "Security findings that ended before the rate limit let their event through.",
+)
+EXPORT_DROPPED = _agent(
+    "otel_cuda.export.dropped",
+    Kind.COUNTER,
+    "{request}",
+    "Requests lost in whole or in part: refused, given up, or pushed out of a full queue.",
+    "signal",
+)
 
 FINDING_EVENT = "gpu.cuda.finding"
+KERNELS_EVENT = "gpu.cuda.kernels"
 
 SPAN_ATTRIBUTES = {
     "cuda.sync.kind": "`stream`, `event`, `context` or `copy`.",
@@ -250,9 +286,11 @@ SPAN_ATTRIBUTES = {
     HW_ID: "The GPU, where it is known.",
     "process.pid": "As the agent's PID namespace numbers it.",
     "thread.id": "Likewise.",
-    "cuda.pending.launches": "Kernel and graph launches by this thread since its last wait.",
+    "cuda.pending.launches": (
+        "Kernel and graph launches by this thread since its last wait. Absent if sampled."
+    ),
     "cuda.pending.copy.bytes": "Bytes it gave to copy since then, a blocking copy's own included.",
-    "cuda.kernel.name": "The last kernel it launched. Absent if a graph came after.",
+    "cuda.kernel.name": "The last kernel it launched. Absent if sampled, or after a graph.",
     "cuda.memcpy.kind": "On a copy: its direction.",
     "cuda.memcpy.bytes": "On a copy: its size.",
     "cuda.parent.source": "`thread_context`, `cpython`, `obi`, `environment` or `none`.",

@@ -1,34 +1,37 @@
 """Delivers requests in the background, with retries and a bounded queue."""
 
-import logging
 import random
 import threading
 import time
-from collections import deque
-from collections.abc import Callable
+from collections import Counter, deque
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Protocol
 
-log = logging.getLogger(__name__)
+from otel_cuda.export.outages import Named, Outages
+from otel_cuda.text import inert
 
 _FIRST_BACKOFF_SECONDS = 0.5
 _MAX_BACKOFF_SECONDS = 8.0
 _GIVE_UP_SECONDS = 300.0
 _CLOSING_TICK_SECONDS = 0.02
+_CLOSING_BACKLOG_SECONDS = 0.2
+_MAX_QUEUED_REQUESTS = 2048
+# However small, a request of spans keeps its whole workload in memory and in every export. Only a
+# burst, which a healthy backend soon clears, may come from more workloads than this.
+_MAX_SOURCES, _BURST_SECONDS = 256, 5.0
 
 
 class SendError(Exception):
-    """The text names the cause. `retry_after` is None when trying again cannot help."""
+    """The text names the cause. `retry_after` is None when trying again cannot help, and above 0
+    when the destination has asked for a pause."""
 
     def __init__(self, cause: str, retry_after: float | None) -> None:
         super().__init__(cause)
         self.retry_after = retry_after
 
 
-class Destination(Protocol):
-    name: str
-    advice: str
-
+class Destination(Named, Protocol):
     def send(self, payload: bytes) -> tuple[int, str]:
         """Returns how many items were rejected, and why. Raises SendError."""
 
@@ -45,30 +48,25 @@ class Request:
     size: int
     """In the unit of the queue's capacity."""
     on_outcome: Callable[[Outcome], None] | None = None
+    snapshot: int | None = None
+    """For running totals: equal in the requests of one export, which the next one supersedes."""
+    source: Hashable = None
     created: float = field(default_factory=time.monotonic)
 
 
-class Outages:
-    """Says once that a destination is failing, however many signals and requests meet it."""
+class _Backoff:
+    """Lasts from one request to the next, so that a long queue does not hammer a backend."""
 
     def __init__(self) -> None:
-        self._failing: dict[str, set[object]] = {}
-        self._lock = threading.Lock()
+        self.reset()
 
-    def failed(self, destination: Destination, cause: str) -> None:
-        with self._lock:
-            if not self._failing.get(destination.name):
-                log.warning(
-                    "Cannot export to %s: %s. %s", destination.name, cause, destination.advice
-                )
-            self._failing.setdefault(destination.name, set()).add(destination)
+    def reset(self) -> None:
+        self._seconds = _FIRST_BACKOFF_SECONDS
 
-    def succeeded(self, destination: Destination) -> None:
-        with self._lock:
-            failing = self._failing.get(destination.name, set())
-            if failing == {destination}:
-                log.info("Export to %s works again.", destination.name)
-            failing.discard(destination)
+    def next_pause(self) -> float:
+        pause = self._seconds * random.uniform(0.5, 1)
+        self._seconds = min(self._seconds * 2, _MAX_BACKOFF_SECONDS)
+        return pause
 
 
 class Sender:
@@ -76,88 +74,134 @@ class Sender:
         self, destination: Destination, outages: Outages, capacity: int, workers: int = 1
     ) -> None:
         self.failures = 0
+        self.dropped = 0
+        """Requests that were lost, in whole or in part."""
         self._destination = destination
         self._outages = outages
         self._capacity = capacity
         self._queue: deque[Request] = deque()
         self._queued_size = 0
+        self._sources: Counter[Hashable] = Counter()
         self._sending: set[Request] = set()
-        self._changed = threading.Condition()
+        self._snapshot: int | None = None
+        self._throttled_until = 0.0
+        lock = threading.RLock()
+        self._submitted, self._settled = threading.Condition(lock), threading.Condition(lock)
         self._closing = threading.Event()
         for _ in range(workers):
             threading.Thread(target=self._work, name="sender", daemon=True).start()
 
     def submit(self, request: Request) -> None:
-        """When the queue is full, the oldest requests make room."""
-        with self._changed:
-            while self._queue and self._queued_size + request.size > self._capacity:
-                oldest = self._take()
-                _settle(oldest, Outcome(oldest.size, no_room=True))
+        """When the queue is full, superseded requests make room, and then the oldest."""
+        with self._submitted:
+            if request.snapshot is not None:
+                self._snapshot = request.snapshot
+            while self._queue and not self._has_room_for(request):
+                self._evict(next(iter(self._superseded()), self._queue[0]))
             self._queue.append(request)
             self._queued_size += request.size
-            self._changed.notify_all()
+            self._sources[request.source] += 1
+            self._submitted.notify()
 
     def close(self, is_late: Callable[[], bool]) -> None:
         """Try what is left once more, until it is too late. Every request gets its outcome."""
         self._closing.set()
-        with self._changed:
+        hurry_at = time.monotonic() + _CLOSING_BACKLOG_SECONDS
+        with self._settled:
             while (self._queue or self._sending) and not is_late():
-                self._changed.wait(_CLOSING_TICK_SECONDS)
+                # The last totals are at the back of the queue.
+                for request in self._superseded() if time.monotonic() > hurry_at else ():
+                    self._evict(request)
+                self._settled.wait(_CLOSING_TICK_SECONDS)
             if self._queue or self._sending:
                 self._outages.failed(self._destination, "it did not answer in time")
-            self._abandon([*self._sending, *self._queue])
+            for request in [*self._sending, *map(self._take, list(self._queue))]:
+                self._settle(request, Outcome(request.size))
+            self._sending.clear()
 
-    def _abandon(self, requests: list[Request]) -> None:
-        for request in requests:
-            _settle(request, Outcome(request.size))
-        self._sending.difference_update(requests)
-        self._queue.clear()
-        self._queued_size = 0
+    def _has_room_for(self, request: Request) -> bool:
+        fits = self._queued_size + request.size <= self._capacity
+        is_backlog = request.created - self._queue[0].created > _BURST_SECONDS
+        is_crowded = is_backlog and len(self._sources) > _MAX_SOURCES
+        return fits and len(self._queue) < _MAX_QUEUED_REQUESTS and not is_crowded
 
-    def _take(self) -> Request:
-        self._queued_size -= self._queue[0].size
-        return self._queue.popleft()
+    def _superseded(self) -> list[Request]:
+        if self._snapshot is None:
+            return []
+        return [r for r in self._queue if r.snapshot not in (None, self._snapshot)]
+
+    def _take(self, request: Request) -> Request:
+        self._queue.remove(request)
+        self._queued_size -= request.size
+        self._sources[request.source] -= 1
+        if not self._sources[request.source]:
+            del self._sources[request.source]
+        return request
+
+    def _evict(self, request: Request) -> None:
+        self._settle(self._take(request), Outcome(request.size, no_room=True))
+
+    def _settle(self, request: Request, outcome: Outcome) -> None:
+        self.dropped += outcome.lost > 0
+        if request.on_outcome:
+            request.on_outcome(outcome)
 
     def _work(self) -> None:
+        backoff = _Backoff()
         while True:
-            with self._changed:
-                self._changed.wait_for(lambda: self._queue)
-                request = self._take()
+            with self._submitted:
+                self._submitted.wait_for(lambda: self._queue)
+                request = self._take(self._queue[0])
                 self._sending.add(request)
-            lost = self._deliver(request)
-            with self._changed:
+            lost = self._deliver(request, backoff)
+            with self._settled:
                 if request in self._sending:
                     self._sending.remove(request)
-                    _settle(request, Outcome(lost))
-                self._changed.notify_all()
+                    self._settle(request, Outcome(lost))
+                self._settled.notify_all()
 
-    def _deliver(self, request: Request) -> int:
+    def _deliver(self, request: Request, backoff: _Backoff) -> int:
         """Returns how much of the request was lost."""
-        backoff = _FIRST_BACKOFF_SECONDS
         while True:
+            while (pause := self._throttled_until - time.monotonic()) > 0:
+                time.sleep(pause)
+            if request not in self._sending:  # Closing has given it up.
+                return request.size
             last_try = self._closing.is_set()
             try:
-                rejected, cause = self._destination.send(request.payload)
+                rejected = self._send(request)
             except SendError as error:
                 self._fail(str(error))
-                expired = time.monotonic() - request.created > _GIVE_UP_SECONDS
-                if error.retry_after is None or last_try or expired:
+                if error.retry_after is None or (last_try and not error.retry_after):
                     return request.size
-                asked = min(error.retry_after, _GIVE_UP_SECONDS)
-                self._closing.wait(max(asked, backoff * random.uniform(0.5, 1)))
-                backoff = min(backoff * 2, _MAX_BACKOFF_SECONDS)
+                self._throttle(error.retry_after)
+                self._closing.wait(backoff.next_pause())
+                if time.monotonic() - request.created > _GIVE_UP_SECONDS:
+                    return request.size
             else:
-                if rejected:
-                    self._fail(f"it rejected part of a request ({cause})")
-                else:
-                    self._outages.succeeded(self._destination)
+                backoff.reset()
                 return rejected
 
+    def _send(self, request: Request) -> int:
+        try:
+            rejected, remark = self._destination.send(request.payload)
+        except SendError:
+            raise
+        except Exception as error:  # An odd answer must not end this thread, and all export.
+            raise SendError(inert(repr(error)), retry_after=None) from None
+        if rejected:
+            self._fail(f"it rejected part of a request ({remark})")
+        else:
+            self._outages.succeeded(self._destination, remark)
+        return rejected
+
+    def _throttle(self, seconds: float) -> None:
+        """A pause that the destination asks of one request holds for all the connections."""
+        until = time.monotonic() + min(seconds, _GIVE_UP_SECONDS)
+        with self._settled:
+            self._throttled_until = max(self._throttled_until, until)
+
     def _fail(self, cause: str) -> None:
-        self.failures += 1
+        with self._settled:
+            self.failures += 1
         self._outages.failed(self._destination, cause)
-
-
-def _settle(request: Request, outcome: Outcome) -> None:
-    if request.on_outcome:
-        request.on_outcome(outcome)

@@ -13,6 +13,7 @@ from otel_cuda.identity.resource import parse_pairs
 from otel_cuda.text import inert
 
 GRPC, HTTP = "grpc", "http/protobuf"
+_UNIX = "unix://"
 _DEFAULT_PORTS = {GRPC: 4317, HTTP: 4318}
 _SAMPLERS = [
     prefix + name
@@ -32,7 +33,7 @@ class Signal(StrEnum):
 class Endpoint:
     protocol: str
     address: str
-    """host:port"""
+    """host:port, or unix:///path"""
     path: str
     secure: bool
     headers: dict[str, str] = field(repr=False)
@@ -44,6 +45,8 @@ class Endpoint:
 
     @property
     def origin(self) -> str:
+        if self.address.startswith(_UNIX):
+            return self.address
         return f"{'https' if self.secure else 'http'}://{self.address}"
 
 
@@ -101,7 +104,9 @@ class _Variables:
 
     def file(self, name: str) -> Path | None:
         path = self.get(name)
-        if path and not (Path(path).is_file() and os.access(path, os.R_OK)):
+        if "-----BEGIN" in path:  # It may be a key, so it is not quoted.
+            raise UserError(f"{name} holds PEM text. Set it to the path of a file instead.")
+        if path and ("\0" in path or not (os.access(path, os.R_OK) and Path(path).is_file())):
             raise self.invalid(name, "the path of a readable PEM file")
         return Path(path) if path else None
 
@@ -162,9 +167,7 @@ def _endpoint(variables: _Variables, signal: Signal) -> Endpoint:
         return variables.for_signal(signal, suffix)
 
     url = _url(variables, name("ENDPOINT"), insecure=variables.flag(name("INSECURE")))
-    # Without a protocol, the endpoint says which it is: gRPC has no paths.
-    looks_like_http = url and (url.port == _DEFAULT_PORTS[HTTP] or url.path.strip("/"))
-    protocol = variables.choice(name("PROTOCOL"), [HTTP, GRPC] if looks_like_http else [GRPC, HTTP])
+    protocol = variables.choice(name("PROTOCOL"), _protocols(url))
     url = url or urlsplit(f"http://localhost:{_DEFAULT_PORTS[protocol]}")
     secure = url.scheme == "https"
 
@@ -179,7 +182,7 @@ def _endpoint(variables: _Variables, signal: Signal) -> Endpoint:
         raise UserError(f"Set both {name('CLIENT_CERTIFICATE')} and {name('CLIENT_KEY')}, or none.")
     return Endpoint(
         protocol=protocol,
-        address=url.netloc if url.port else f"{url.netloc.rstrip(':')}:{443 if secure else 80}",
+        address=_address(url),
         path=f"{path}?{url.query}" if url.query else path,
         secure=secure,
         headers=_headers(variables, name("HEADERS")),
@@ -191,10 +194,27 @@ def _endpoint(variables: _Variables, signal: Signal) -> Endpoint:
     )
 
 
+def _protocols(url: SplitResult | None) -> list[str]:
+    """Those that an endpoint can speak, the likelier first: gRPC has no paths."""
+    if url and url.scheme == "unix":
+        return [GRPC]
+    looks_like_http = url and (url.port == _DEFAULT_PORTS[HTTP] or url.path.strip("/"))
+    return [HTTP, GRPC] if looks_like_http else [GRPC, HTTP]
+
+
+def _address(url: SplitResult) -> str:
+    if url.scheme == "unix":
+        return _UNIX + url.path
+    default_port = 443 if url.scheme == "https" else 80
+    return url.netloc if url.port else f"{url.netloc.rstrip(':')}:{default_port}"
+
+
 def _url(variables: _Variables, name: str, *, insecure: bool) -> SplitResult | None:
     text = variables.get(name)
     if not text:
         return None
+    if text.startswith(_UNIX + "/"):
+        return SplitResult("unix", "", text.removeprefix(_UNIX), "", "")
     if "@" in text.split("//")[-1].partition("/")[0]:
         raise UserError(f"{name} holds a user name. Use OTEL_EXPORTER_OTLP_HEADERS instead.")
     try:

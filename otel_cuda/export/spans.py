@@ -15,9 +15,11 @@ from otel_cuda.export.attributes import SCOPE, key_values, resource_message
 from otel_cuda.export.sender import Outcome, Request
 from otel_cuda.identity.resource import Attributes
 from otel_cuda.identity.workload import Workload
+from otel_cuda.probes import abi
 from otel_cuda.signals.waits import Place, Wait
 
 _SAMPLED = 1
+_UNKNOWN_LAUNCHES = abi.Limit.UNKNOWN_LAUNCHES
 _TEMPLATES = 4096
 
 
@@ -25,7 +27,7 @@ _TEMPLATES = 4096
 def _template(place: Place, pending_launches: int, pending_bytes: int, copy_bytes: int) -> bytes:
     """Everything of a span but its ids and times. A workload's loop repeats these."""
     amounts = {
-        "cuda.pending.launches": pending_launches,
+        "cuda.pending.launches": pending_launches if pending_launches < _UNKNOWN_LAUNCHES else None,
         "cuda.pending.copy.bytes": pending_bytes,
         "cuda.memcpy.bytes": copy_bytes if place.kind is SyncKind.COPY else None,
     }
@@ -110,9 +112,10 @@ class SpanBatches:
                 self._close(place.workload)
 
     def flush(self, opened_before: float) -> None:
-        """Send the batches begun before this monotonic time."""
-        for workload in [w for w, batch in self._open.items() if batch.opened <= opened_before]:
-            self._close(workload)
+        """Send the batches begun before this monotonic time, and those of ended workloads."""
+        for workload, batch in list(self._open.items()):
+            if batch.opened <= opened_before or not workload.processes:
+                self._close(workload)
 
     def deliveries(self) -> tuple[dict[Workload, Delivery], set[Workload]]:
         """What has been settled since the last call, and whose spans are still on their way."""
@@ -144,5 +147,6 @@ class SpanBatches:
                 batch.request.SerializeToString(),
                 count,
                 lambda outcome: self._outcomes.put((workload, count, exemplars, outcome)),
+                source=workload,
             )
         )

@@ -48,7 +48,8 @@ class Engine:
         for track in moved:
             track.history.baseline.settle()
         events = [event for track in moved for event in self._judge(track)]
-        if abs(now - self._swept) >= _SWEEP_SECONDS:
+        is_crowded = len(self._baselines) > len(self._tracks) + 2 * _MAX_UNUSED_BASELINES
+        if is_crowded or abs(now - self._swept) >= _SWEEP_SECONDS:
             events += self._sweep(now)
         return events
 

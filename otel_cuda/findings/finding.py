@@ -13,6 +13,10 @@ Evidence = Mapping[str, str | float | None]
 class FindingType(StrEnum):
     """The most urgent first."""
 
+    DATA_EXFILTRATION = auto()
+    CRYPTO_MINING = auto()
+    UNAUTHORIZED_WORKLOAD = auto()
+    UNAUTHORIZED_KERNEL = auto()
     GPU_HANG = auto()
     ERROR_BURST = auto()
     CPU_STARVATION = auto()
@@ -27,6 +31,7 @@ class Fault(StrEnum):
     APPLICATION = auto()
     ENVIRONMENT = auto()
     UNKNOWN = auto()
+    SECURITY = auto()
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,14 +76,21 @@ class Finding:
         return self.opened is not None and self.resolved is None
 
     @property
-    def urgency(self) -> tuple[bool, int, float]:
+    def confidence(self) -> str | None:
+        """Only security findings have one."""
+        confidence = self.verdict.evidence.get("finding.confidence")
+        return str(confidence) if confidence else None
+
+    @property
+    def urgency(self) -> tuple[bool, bool, int, float]:
         """Sorts the most urgent first."""
-        return not self.is_open, list(FindingType).index(self.type), self.began - self.last_seen
+        place, lasted = list(FindingType).index(self.type), self.last_seen - self.began
+        return not self.is_open, self.confidence == "low", place, -lasted
 
 
 @dataclass(frozen=True, slots=True)
 class Event:
     finding: Finding
     state: str
-    """`opened` or `resolved`."""
+    """`opened` or `resolved`, or `updated` when a security finding has new evidence."""
     time: float

@@ -40,6 +40,8 @@ class Story:
     changes: list[str] = field(default_factory=list)
     """What differs from the baseline at the end, where no finding says why."""
     has_baseline: bool = False
+    has_signals: bool = True
+    """False where only findings were recorded, as of a pod that opted out."""
     ended: bool = False
     _least_point_seconds: float = 0
 
@@ -80,8 +82,11 @@ class Review:
         return sorted(found, key=lambda finding: finding.urgency)
 
 
-def review(moments: Iterable[list[Sample]], thresholds: Thresholds) -> Review:
-    """`moments` are as `Engine.observe` takes them."""
+def review(
+    moments: Iterable[list[Sample]], thresholds: Thresholds, reported: Iterable[Finding] = ()
+) -> Review:
+    """`moments` are as `Engine.observe` takes them. `reported` are the agent's own security
+    findings, and are read after them."""
     engine = Engine(thresholds)
     stories: dict[Key, Story] = {}
 
@@ -113,11 +118,25 @@ def review(moments: Iterable[list[Sample]], thresholds: Thresholds) -> Review:
     for key, story in stories.items():
         if story.ended:
             note(engine.end(key))
+    for finding in reported:
+        _add_reported(stories, finding)
+        end = max(end, finding.last_seen)
+    for story in stories.values():
         story.findings.sort(key=lambda finding: finding.urgency)
     start = min(
         (story.timeline[0].end - story.timeline[0].seconds for story in stories.values()), default=0
     )
     return Review(start, end, sorted(stories.values(), key=lambda story: story.rank))
+
+
+def _add_reported(stories: dict[Key, Story], finding: Finding) -> None:
+    key = (finding.subject.instance, finding.gpu)
+    if key not in stories:
+        blank = Sample(finding.subject, finding.gpu, finding.began + 1, 1)
+        stories[key] = Story(blank, blank, has_signals=False)
+        stories[key].plot(blank)
+    story = stories[key]
+    story.findings[:] = [*story.findings, finding][-_MAX_FINDINGS:]
 
 
 def _joined(first: TimePoint, second: TimePoint) -> TimePoint:

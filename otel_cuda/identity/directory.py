@@ -10,6 +10,7 @@ from otel_cuda.discovery.parents import process_context_attributes
 from otel_cuda.identity.gpus.locator import GpuLocator
 from otel_cuda.identity.gpus.occupancies import share_occupancies
 from otel_cuda.identity.gpus.sources import GpuSources
+from otel_cuda.identity.kernels import KernelNames
 from otel_cuda.identity.placing import Placing
 from otel_cuda.identity.process import Process, announced_process, unannounced_process
 from otel_cuda.identity.resource import Attributes, self_description, workload_resource
@@ -140,7 +141,10 @@ class Directory:
 
     def remove_process(self, process: int) -> None:
         self.revision += 1
-        self._locator.forget(self.owners.pop(process).processes.pop(process))
+        ended = self.owners.pop(process).processes.pop(process)
+        self._locator.forget(ended)
+        # A workload is kept for its findings, and its first process with it.
+        ended.kernels = KernelNames()
 
     def remove_workload(self, workload: Workload) -> None:
         del self._workloads[workload.key]
@@ -154,8 +158,8 @@ class Directory:
             self._placing.hold(workload)
         workload.processes[process.id] = process
         self.owners[process.id] = workload
-        if workload.excluded:
-            self._readings.mute([process.id], True)
+        if workload.excluded or workload.opted_out:
+            self._readings.mute([process.id], workload.excluded, spanless=workload.opted_out)
         self._placing.update(workload)
         if process.pid:
             self._tracker.tell(process.pid, None)
@@ -172,9 +176,9 @@ class Directory:
             self._locator.reconsider(process, note.ordinal + 1)
         return process, note.ordinal
 
-    def _on_gpu_settled(self, workload: Workload) -> None:
+    def _on_gpu_settled(self, workload: Workload, process: Process) -> None:
         self.revision += 1
-        share_occupancies(workload, self._readings)
+        share_occupancies(workload, process, self._readings)
 
     def _read_process_context(self, workload: Workload) -> None:
         if workload.first.is_running():

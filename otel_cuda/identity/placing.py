@@ -31,12 +31,14 @@ class Placing:
             workload.placement = found = Placement(found.pod, container)
             if workload.resource and (not before or container != before.container):
                 workload.outdated = True
-        admitted = self._selection.admits(workload.placement.pod if workload.placement else None)
+        pod = workload.placement.pod if workload.placement else None
+        admitted = self._selection.admits(pod)
         if workload.held_until is not None:
             is_known = found is not None and (found.container is not None or not admitted)
             if not is_known and time.monotonic() < workload.held_until:
                 return
             workload.held_until = None
-        if workload.excluded == admitted:
-            workload.excluded = not admitted
-            self._readings.mute(workload.processes, workload.excluded)
+        standing = not admitted, bool(admitted and pod and pod.opted_out)
+        if standing != (workload.excluded, workload.opted_out):
+            workload.excluded, workload.opted_out = standing
+            self._readings.mute(workload.processes, workload.excluded, spanless=workload.opted_out)

@@ -17,7 +17,6 @@ _VARIABLES = (
     b"CUDA_VISIBLE_DEVICES",
     b"NVIDIA_VISIBLE_DEVICES",
 )
-_PID_BITS = 22  # As in bpf/thread.h.
 _TICK_NS = 1_000_000_000 // os.sysconf("SC_CLK_TCK")
 
 
@@ -43,11 +42,13 @@ class Process:
     occupancies: dict[int, abi.OccupancyKey] = field(default_factory=dict)
     """By device: the key under which the kernel keeps its back pressure."""
     wants_getters: bool = True
+    has_captured: bool = False
+    """It has been seen to put kernels into a graph."""
 
     @property
     def kernel_pid(self) -> int:
         """In the initial PID namespace."""
-        return self.id % (1 << _PID_BITS)
+        return self.id % (1 << abi.Limit.PID_BITS)
 
     @property
     def container_id(self) -> str | None:
@@ -72,12 +73,15 @@ def announced_process(
             variables.append(text)
         else:
             paths.append("/".join(reversed(os.fsdecode(text).split("/"))))
-    if not note.environment_read:
-        variables += processes.variables(note.pid, _VARIABLES)
+    start_ticks = note.start_boottime_ns // _TICK_NS
+    # Some notes may not have fitted in the ring. By now the pid may be another process's.
+    if not (note.environment_read and paths) and processes.start_ticks(note.pid) == start_ticks:
+        variables += [] if note.environment_read else processes.variables(note.pid, _VARIABLES)
+        paths = paths or list(cgroups.paths_by_controllers(note.pid).values())
     return Process(
         note.process,
         note.pid,
-        note.start_boottime_ns // _TICK_NS,
+        start_ticks,
         note.first_call_ns,
         inert(executable),
         _parse(variables),

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from urllib.parse import unquote
 
 from otel_cuda.identity.pods.index import Placement
-from otel_cuda.identity.pods.pod import SELF_DESCRIBED
+from otel_cuda.identity.pods.pod import SELF_DESCRIBED, split_image
 from otel_cuda.identity.process import Process
 from otel_cuda.text import inert
 
@@ -64,14 +64,11 @@ def workload_resource(
 def _pod_attributes(placement: Placement) -> dict[str, str]:
     """The service's attributes follow the semantic conventions' rules for Kubernetes."""
     pod = placement.pod
-    reference, _, digest = pod.images.get(placement.container or "", "").partition("@")
-    image, _, tag = reference.rpartition(":")
-    if not image or "/" in tag:
-        image, tag = reference, ""
+    image, version = split_image(pod.images.get(placement.container or "", ""))
     attributes = {
         "service.name": next(iter(pod.owners.values()), pod.name),
         "service.namespace": pod.namespace,
-        "service.version": "@".join(filter(None, (tag, digest))),
+        "service.version": version,
         **pod.described,
         "container.image.name": image,
         "k8s.namespace.name": pod.namespace,

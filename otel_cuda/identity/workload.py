@@ -23,8 +23,14 @@ class Workload:
     held_until: float | None = None
     """While it waits for its pod's metadata: the monotonic time at which it stops waiting."""
     excluded: bool = False
+    opted_out: bool = False
+    """Counted for the security rules, with nothing but their findings exported."""
     outdated: bool = False
-    """Its pod became known after its resource was fixed."""
+    """Its series must begin again: its pod became known late, or the wall clock was set back."""
+
+    @property
+    def requested_gpu(self) -> bool | None:
+        return self.placement.pod.requested_gpu if self.placement else None
 
     @property
     def silent(self) -> bool:

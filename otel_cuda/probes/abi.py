@@ -68,6 +68,9 @@ SPAN_PARENT = Struct("<16s8sBBB5x")
 
 class Limit(IntEnum):
     BOUNDS = 512
+    PID_BITS = 22
+    SMALL_VALUES = 16384
+    UNKNOWN_LAUNCHES = 2147483647
 
 
 class Action(IntEnum):
@@ -75,34 +78,37 @@ class Action(IntEnum):
     LAUNCH = 1
     LAUNCH_CONFIGURED = 2
     LAUNCH_GRAPH = 3
-    SYNCHRONIZE = 4
-    COPY = 5
-    COPY_2D = 6
-    COPY_3D = 7
-    COPY_BATCH = 8
-    ALLOCATE = 9
-    ALLOCATE_PITCHED = 10
-    FREE = 11
-    CREATE_PHYSICAL = 12
-    RELEASE_PHYSICAL = 13
-    MAP = 14
-    UNMAP = 15
-    BEGIN_CAPTURE = 16
-    END_CAPTURE = 17
-    RECORD_EVENT = 18
-    WAIT_EVENT = 19
-    NAME_KERNEL = 20
-    ALIAS_KERNEL = 21
-    UNLOAD = 22
-    CREATE_CONTEXT = 23
-    RETAIN_CONTEXT = 24
-    SET_CONTEXT = 25
-    PUSH_CONTEXT = 26
-    POP_CONTEXT = 27
-    GET_UUID = 28
-    GET_WHOLE_GPU_UUID = 29
-    GET_CONTEXT = 30
-    GET_DEVICE = 31
+    LAUNCH_SHAPELESS = 4
+    LAUNCH_LISTED = 5
+    SYNCHRONIZE = 6
+    COPY = 7
+    COPY_2D = 8
+    COPY_3D = 9
+    COPY_BATCH = 10
+    COPY_BOXES = 11
+    ALLOCATE = 12
+    ALLOCATE_PITCHED = 13
+    FREE = 14
+    CREATE_PHYSICAL = 15
+    RELEASE_PHYSICAL = 16
+    MAP = 17
+    UNMAP = 18
+    BEGIN_CAPTURE = 19
+    END_CAPTURE = 20
+    RECORD_EVENT = 21
+    WAIT_EVENT = 22
+    NAME_KERNEL = 23
+    ALIAS_KERNEL = 24
+    UNLOAD = 25
+    CREATE_CONTEXT = 26
+    RETAIN_CONTEXT = 27
+    SET_CONTEXT = 28
+    PUSH_CONTEXT = 29
+    POP_CONTEXT = 30
+    GET_UUID = 31
+    GET_WHOLE_GPU_UUID = 32
+    GET_CONTEXT = 33
+    GET_DEVICE = 34
 
 
 class SyncKind(IntEnum):
@@ -140,6 +146,13 @@ class Scope(IntEnum):
     SELECTED = 1
 
 
+class LaunchMode(IntEnum):
+    FULL = 0
+    COUNTS = 1
+    SAMPLED = 2
+    PAUSED = 3
+
+
 class Config(NamedTuple):
     span_interval_ns: int
     blocking_copy_ns: int
@@ -148,9 +161,10 @@ class Config(NamedTuple):
     scope: int
     scope_has_cgroups: int
     stopped: int
+    launch_mode: int
 
 
-CONFIG = Struct("<QQQQBBB5x")
+CONFIG = Struct("<QQQQBBBB4x")
 
 
 class Metric(IntEnum):
@@ -159,15 +173,17 @@ class Metric(IntEnum):
     LAUNCH_DURATION = 2
     GRAPH_LAUNCHES = 3
     UNLISTED_LAUNCHES = 4
-    SYNC_DURATION = 5
-    UNFINISHED_WAITS = 6
-    COPY_SIZE = 7
-    ALLOCATED = 8
-    HELD = 9
-    ERRORS = 10
-    DROPPED_SPANS = 11
-    PARENT_LOOKUPS = 12
-    MUTED_WORK = 13
+    UNLISTED_CAPTURES = 5
+    SHAPELESS_LAUNCHES = 6
+    SYNC_DURATION = 7
+    UNFINISHED_WAITS = 8
+    COPY_SIZE = 9
+    ALLOCATED = 10
+    HELD = 11
+    ERRORS = 12
+    DROPPED_SPANS = 13
+    PARENT_LOOKUPS = 14
+    MUTED_WORK = 15
 
 
 class DropReason(IntEnum):
@@ -197,9 +213,10 @@ class KernelKey(NamedTuple):
     has_shape: int
     device: int
     lane: int
+    captured: int
 
 
-KERNEL_KEY = Struct("<QQIIHBBB3x")
+KERNEL_KEY = Struct("<QQIIHBBBB2x")
 
 
 class Count(NamedTuple):
@@ -208,6 +225,14 @@ class Count(NamedTuple):
 
 
 COUNT = Struct("<QQ")
+
+
+class Claim(NamedTuple):
+    claimants: int
+    owner: int
+
+
+CLAIM = Struct("<II")
 
 
 class HandleKey(NamedTuple):
@@ -239,9 +264,16 @@ class ProcessStatus(NamedTuple):
     id: int
     pid: int
     epoch: int
+    allocations: int
 
 
-PROCESS_STATUS = Struct("<QII")
+PROCESS_STATUS = Struct("<QIIi4x")
+
+
+class Muting(IntEnum):
+    NONE = 0
+    ALL = 1
+    SPANS = 2
 
 
 class Waiting(IntEnum):

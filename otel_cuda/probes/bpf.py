@@ -1,4 +1,4 @@
-"""The bpf system call, for maps and programs that a loader has already created."""
+"""The bpf system call, for maps and programs once the object is loaded."""
 
 import ctypes
 import errno
@@ -11,10 +11,13 @@ from pathlib import Path
 
 from otel_cuda import linux
 
+PROGRAM_SOCKET_FILTER, PROGRAM_KPROBE, PROGRAM_RAW_TRACEPOINT = 1, 2, 17
+RETURN_ZERO = struct.pack("<QQ", 0xB7, 0x95)
 _BATCH = 1024
 
 
 class Command(IntEnum):
+    MAP_CREATE = 0
     MAP_LOOKUP = 1
     MAP_UPDATE = 2
     MAP_DELETE = 3
@@ -36,6 +39,33 @@ def call(command: Command, layout: str, *fields: int | linux.Buffer) -> tuple[in
 def _attributes(layout: str, *fields: int | linux.Buffer) -> linux.Buffer:
     values = (f if isinstance(f, int) else ctypes.addressof(f) for f in fields)
     return linux.buffer(struct.pack("<" + layout, *values))
+
+
+def load_program(kind: int, instructions: bytes, attach_type: int = 0) -> int:
+    code, licence = linux.buffer(instructions), linux.buffer(b"GPL\0")
+    fields = (kind, len(instructions) // 8, code, licence, attach_type)
+    return call(Command.PROGRAM_LOAD, "IIQQ44xI", *fields)[0]
+
+
+def has_helper(kind: int, helper: int) -> bool:
+    """The verifier finds an unknown helper invalid, and denies a known one its empty arguments.
+
+    libbpf's test of this says yes whenever the kernel refuses to load anything at all.
+    """
+    return _objection(kind, struct.pack("<II", 0x85, helper) + RETURN_ZERO) in (0, errno.EACCES)
+
+
+def is_permitted() -> bool:
+    """Whether this process gets as far as being told that an empty program is no program."""
+    return _objection(PROGRAM_KPROBE, b"") != errno.EPERM
+
+
+def _objection(kind: int, instructions: bytes) -> int | None:
+    try:
+        os.close(load_program(kind, instructions))
+    except OSError as error:
+        return error.errno
+    return 0
 
 
 def run_program(program: int, argument: int = 0) -> int:

@@ -1,4 +1,4 @@
-"""Loads a CO-RE object with the system's libbpf, and hands back plain descriptors."""
+"""Loads an object with the system's libbpf, and hands back plain descriptors."""
 
 import ctypes
 import functools
@@ -8,15 +8,13 @@ from ctypes import c_bool, c_char_p, c_int, c_size_t, c_void_p
 from dataclasses import dataclass
 
 from otel_cuda.errors import UserError
-from otel_cuda.probes.bpf import Map
+from otel_cuda.probes.bpf import PROGRAM_KPROBE, Map
 
-PROGRAM_KPROBE, PROGRAM_RAW_TRACEPOINT = 2, 17
 _LEVEL_WARNING = 0
 _PRINTER = ctypes.CFUNCTYPE(c_int, c_int, c_char_p, c_void_p)
 _SIGNATURES = {
     "libbpf_version_string": (c_char_p,),
     "libbpf_set_print": (c_void_p, c_void_p),
-    "libbpf_probe_bpf_helper": (c_int, c_int, c_int, c_void_p),
     "bpf_object__open_mem": (c_void_p, c_char_p, c_size_t, c_void_p),
     "bpf_object__load": (c_int, c_void_p),
     "bpf_object__close": (None, c_void_p),
@@ -29,6 +27,7 @@ _SIGNATURES = {
     "bpf_program__set_expected_attach_type": (c_int, c_void_p, c_int),
     "bpf_map__name": (c_char_p, c_void_p),
     "bpf_map__fd": (c_int, c_void_p),
+    "bpf_map__set_initial_value": (c_int, c_void_p, c_char_p, c_size_t),
     "bpf_map__reuse_fd": (c_int, c_void_p, c_int),
 }
 
@@ -67,13 +66,15 @@ def version() -> str:
     return str(_library().libbpf_version_string().decode())
 
 
-def has_helper(program_type: int, helper: int) -> bool:
-    return bool(_library().libbpf_probe_bpf_helper(program_type, helper, None) == 1)
-
-
 def load(
-    image: bytes, *, uprobe_attach_type: int, skipped: Collection[str], reused: Mapping[str, Map]
+    image: bytes,
+    *,
+    uprobe_attach_type: int,
+    skipped: Collection[str],
+    reused: Mapping[str, Map],
+    constants: Mapping[str, bytes] | None = None,
 ) -> Loaded:
+    """`constants` are the contents of read-only sections, which the verifier then knows."""
     library = _library()
     log: list[bytes] = []
     printer = _PRINTER(functools.partial(_keep_warning, log))
@@ -90,6 +91,8 @@ def load(
                 library.bpf_program__set_expected_attach_type(program, uprobe_attach_type)
         for name, existing in reused.items():
             library.bpf_map__reuse_fd(maps[name], existing.fd)
+        for name, content in (constants or {}).items():
+            library.bpf_map__set_initial_value(maps[name], content, len(content))
         if code := library.bpf_object__load(handle):
             raise LoadError(-code, b"".join(log).decode(errors="replace"))
         return Loaded(

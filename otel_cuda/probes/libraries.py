@@ -12,6 +12,7 @@ from otel_cuda.cuda.functions import Family
 from otel_cuda.discovery.elf import ElfError
 from otel_cuda.discovery.sites import Role, Site, find_sites
 from otel_cuda.probes import links
+from otel_cuda.probes.launch_links import LaunchLinks
 from otel_cuda.probes.links import EVERY_PROCESS, Links
 from otel_cuda.probes.programs import Programs
 from otel_cuda.probes.requirements import CANARY
@@ -44,10 +45,6 @@ class Library:
     last_seen: float = field(default_factory=time.monotonic)
     permanent: bool = False
 
-    @property
-    def all_links(self) -> list[Links]:
-        return [self.links, *(s for by_pid in self.singled_out.values() for s in by_pid.values())]
-
 
 def _version(file: BinaryIO) -> tuple[int, int]:
     status = os.fstat(file.fileno())
@@ -57,6 +54,7 @@ def _version(file: BinaryIO) -> tuple[int, int]:
 class Libraries:
     def __init__(self, programs: Programs) -> None:
         self._programs = programs
+        self.launches = LaunchLinks(programs)
         self._attached: dict[Hashable, Library] = {}
         self._passed_over: OrderedDict[Hashable, None] = OrderedDict()
         self.failures = 0
@@ -130,7 +128,7 @@ class Libraries:
 
     def release_for_exit(self) -> None:
         if self._attached and not self._programs.multi_links:
-            every = [s for library in self._attached.values() for s in library.all_links]
+            every = [s for library in self._attached.values() for s in self._links_of(library)]
             links.detach_after_exit(every, CANARY)
         self.release(list(self._attached.values()))
 
@@ -138,10 +136,15 @@ class Libraries:
         if not libraries:
             return
         self._attached = {key: lib for key, lib in self._attached.items() if lib not in libraries}
-        links.detach(s for lib in libraries for s in lib.all_links)
+        links.detach(s for lib in libraries for s in self._links_of(lib))
         for library in libraries:
             library.file.close()
             log.debug("No longer tracing %s", library.path)
+
+    def _links_of(self, library: Library) -> list[Links]:
+        """All of them, for the caller to detach."""
+        singled_out = (s for by_pid in library.singled_out.values() for s in by_pid.values())
+        return [library.links, *singled_out, *self.launches.remove(library)]
 
     def _attach(
         self,
@@ -158,7 +161,9 @@ class Libraries:
             raise ElfError(f"it defines no CUDA {role} functions")
         self._make_room(role)
         contexts = [site for site in sites if site.function.family is Family.CONTEXT]
-        rest = [s for s in sites if s.function.family not in (Family.CONTEXT, *_SINGLED_OUT)]
+        launches = [site for site in sites if site.function.family is Family.LAUNCH]
+        apart = (Family.CONTEXT, Family.LAUNCH, *_SINGLED_OUT)
+        rest = [site for site in sites if site.function.family not in apart]
         # Contexts are followed, and older ones asked after, before any call is counted.
         attached = self._programs.attach(file, contexts)
         library = Library(path, role, file, version, sites, for_everyone, attached)
@@ -167,8 +172,9 @@ class Libraries:
         try:
             attached.descriptors += self._programs.attach(file, rest).descriptors
             library.file = os.fdopen(os.dup(file.fileno()), "rb")
+            self.launches.add(library, library.file, launches)
         except OSError:
-            links.detach(library.all_links)
+            links.detach(self._links_of(library))
             raise
         self._attached[inode] = library
         if role is Role.RUNTIME and for_everyone:

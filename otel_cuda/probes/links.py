@@ -3,9 +3,9 @@
 import array
 import ctypes
 import errno
+import fcntl
 import functools
 import os
-import struct
 import subprocess
 import threading
 from collections.abc import Iterable, Sequence
@@ -14,37 +14,43 @@ from typing import BinaryIO
 
 from otel_cuda import linux
 from otel_cuda.probes import bpf
-from otel_cuda.probes.libbpf import PROGRAM_KPROBE
 
 ATTACH_PERF_EVENT, ATTACH_UPROBE_MULTI = 41, 48
 EVERY_PROCESS = 0
 UPROBE_SOURCE = Path("/sys/bus/event_source/devices/uprobe")
 _RETURN_PROBE = 1
+_PERF_EVENT_IOC_SET_BPF = 0x40042408
+_MINUS_ONE = 0xFFFFFFFF
 _CLOSERS = 64
 _MULTI_LINK = "I4xI4xQQ8xQIII4x"
 
+Place = tuple[int, int]
+"""A file offset, and the cookie that the program gets there."""
+
 
 def has_multi_links() -> bool:
-    """Such a kernel gets as far as objecting that the root folder is no file."""
-    return_zero = linux.buffer(struct.pack("<QQ", 0xB7, 0x95))
-    licence, one_offset = linux.buffer(b"GPL\0"), linux.buffer(8)
+    """Whether the kernel has them, and a link for one process covers all of its threads.
+
+    Such a kernel objects that the root folder is no file, but objects first to a negative process
+    id: 46ba0e49b642 ("bpf: fix multi-uprobe PID filtering logic") made both changes.
+    """
     try:
-        program, _ = bpf.call(
-            bpf.Command.PROGRAM_LOAD,
-            "IIQQ44xI",
-            *(PROGRAM_KPROBE, 2, return_zero, licence, ATTACH_UPROBE_MULTI),
-        )
+        program = bpf.load_program(bpf.PROGRAM_KPROBE, bpf.RETURN_ZERO, ATTACH_UPROBE_MULTI)
     except OSError:
         return False
+
+    def objection(pid: int) -> int | None:
+        link = (program, ATTACH_UPROBE_MULTI, linux.buffer(b"/\0"), linux.buffer(8), 0, 1, 0, pid)
+        try:
+            os.close(bpf.call(bpf.Command.LINK_CREATE, _MULTI_LINK, *link)[0])
+        except OSError as error:
+            return error.errno
+        return None
+
     try:
-        root = linux.buffer(b"/\0")
-        link = (program, ATTACH_UPROBE_MULTI, root, one_offset, 0, 1, 0, 0)
-        bpf.call(bpf.Command.LINK_CREATE, _MULTI_LINK, *link)
-    except OSError as error:
-        return error.errno == errno.EBADF
+        return (objection(EVERY_PROCESS), objection(_MINUS_ONE)) == (errno.EBADF, errno.EINVAL)
     finally:
         os.close(program)
-    return False
 
 
 class Links:
@@ -58,12 +64,12 @@ class Links:
         self,
         program: int,
         file: BinaryIO,
-        places: Sequence[tuple[int, int]],
+        places: Sequence[Place],
         *,
         on_return: bool,
         pid: int = EVERY_PROCESS,
     ) -> None:
-        """`places` are pairs of a file offset and the cookie that the program gets there."""
+        """Cookies other than 0 need a kernel that has them."""
         path = linux.buffer(f"/proc/self/fd/{file.fileno()}\0".encode())
         flags = _RETURN_PROBE if on_return else 0
         if self._multi:
@@ -82,8 +88,7 @@ class Links:
                 config2=offset,
             )
             try:
-                perf_link = (program, event, ATTACH_PERF_EVENT, cookie)
-                self.descriptors.append(bpf.call(bpf.Command.LINK_CREATE, "III4xQ", *perf_link)[0])
+                self.descriptors.append(_bind(program, event, cookie))
             finally:
                 os.close(event)
 
@@ -129,6 +134,15 @@ def detach_after_exit(sets: Iterable[Links], holder: Path) -> None:
         start_new_session=True,
     )
     _close_all(descriptors)
+
+
+def _bind(program: int, event: int, cookie: int) -> int:
+    """A new descriptor, which keeps the program on the event."""
+    if cookie:
+        perf_link = (program, event, ATTACH_PERF_EVENT, cookie)
+        return bpf.call(bpf.Command.LINK_CREATE, "III4xQ", *perf_link)[0]
+    fcntl.ioctl(event, _PERF_EVENT_IOC_SET_BPF, program)
+    return os.dup(event)
 
 
 def _take_descriptors(sets: Iterable[Links]) -> list[int]:

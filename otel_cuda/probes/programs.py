@@ -1,5 +1,6 @@
 """The loaded probes: configures them, and attaches them to libraries."""
 
+import bisect
 import contextlib
 import ctypes
 import errno
@@ -16,13 +17,12 @@ from typing import BinaryIO
 from otel_cuda.cuda.functions import Direction, Family, Function, SyncKind
 from otel_cuda.discovery.maps import mappings
 from otel_cuda.discovery.sites import Site
-from otel_cuda.errors import UserError
-from otel_cuda.probes import abi, bpf, canary, libbpf, links, requirements
-from otel_cuda.probes.links import EVERY_PROCESS, Links
+from otel_cuda.probes import abi, bpf, canary, links, loading, requirements
+from otel_cuda.probes.links import EVERY_PROCESS, Links, Place
+from otel_cuda.probes.stubs import Stubs
 
 log = logging.getLogger(__name__)
 
-_HELPER_ATTACH_COOKIE, _HELPER_FIND_VMA = 174, 180
 _TRACEPOINTS = {
     "on_exit": "sched_process_exit",
     "on_exec": "sched_process_exec",
@@ -39,30 +39,39 @@ class ProbeOptions:
     allow_multi_links: bool = True
     allow_return_probes: bool = True
     obi_contexts: bpf.Map | None = None
+    loader: str = "auto"
 
 
 class Programs:
     def __init__(self, options: ProbeOptions) -> None:
-        requirements.require()
+        requirements.require(options.loader)
         _raise_limits()
         self.multi_links = options.allow_multi_links and links.has_multi_links()
         self._disabled = set(options.disabled)
         if Family.CONTEXT in self._disabled:
             self._disabled.add(Family.CONTEXT_GETTER)
-        loaded = _load(options, self.multi_links)
+        if options.config.launch_mode == abi.LaunchMode.COUNTS:
+            self._disabled.add(Family.RUNTIME_LAUNCH)
+        self.attach_cookies = loading.has_attach_cookies()
+        loaded = loading.load(options.loader, self.multi_links, options.obi_contexts)
         self._programs, self.maps = loaded.programs, loaded.maps
+        self._stubs = None
+        if not self.attach_cookies:
+            self._stubs = Stubs(self.maps["stub_cookie"], list(self._programs.values()))
 
         self._config = options.config
         first = bpf.u32(0)
-        self.maps[".data.config"].set(first, abi.CONFIG.pack(*self._config))
-        self.maps[".data.durations"].set(first, _bounds_table(options.duration_bounds))
-        self.maps[".data.sizes"].set(first, _bounds_table(options.size_bounds))
+        self._configure()
+        self.maps[".data.durations"].set(first, _axis(options.duration_bounds))
+        self.maps[".data.sizes"].set(first, _axis(options.size_bounds))
         bpf.run_program(self._programs["adopt_namespace"])
 
         self.tracepoints = Links(self.multi_links)
         for program, name in _TRACEPOINTS.items():
             self.tracepoints.add_tracepoint(self._programs[program], name)
         self.return_probes = options.allow_return_probes and self._return_probes_are_safe()
+        if not self.return_probes:
+            self._configure(launch_mode=abi.LaunchMode.COUNTS)
 
     def attach(self, file: BinaryIO, sites: Iterable[Site], pid: int = EVERY_PROCESS) -> Links:
         """Probe all of these sites, or none of them and raise OSError."""
@@ -70,22 +79,29 @@ class Programs:
         for site in sites:
             if site.function.family not in self._disabled:
                 places[site.function.family].append((site.offset, _cookie(site.function)))
-        attached = Links(self.multi_links)
-        try:
-            # What explains a call is in place before the call can be counted.
-            for family in sorted(places, key=list(Family).index, reverse=True):
-                for name in self._program_names(family):
-                    program, on_return = self._programs[name], name.endswith("_return")
-                    attached.add(program, file, places[family], on_return=on_return, pid=pid)
-        except OSError:
-            links.detach([attached])
-            raise
-        return attached
+        # What explains a call is in place before the call can be counted.
+        families = sorted(places, key=list(Family).index, reverse=True)
+        return self._attach(
+            file, [(name, places[f]) for f in families for name in self._program_names(f)], pid
+        )
+
+    def attach_launches(
+        self, file: BinaryIO, sites: Iterable[Site], pid: int, *, on_return: bool, serial: int = 0
+    ) -> Links:
+        """Their entry and return probes come and go apart. Raises OSError."""
+        places = [(site.offset, _cookie(site.function, serial)) for site in sites]
+        wanted = self.has_launch_returns if on_return else Family.LAUNCH not in self._disabled
+        name = "launch_return" if on_return else "launch_enter"
+        return self._attach(file, [(name, places)] if wanted and places else [], pid)
+
+    @property
+    def has_launch_returns(self) -> bool:
+        is_full = self._config.launch_mode == abi.LaunchMode.FULL
+        return is_full and Family.LAUNCH not in self._disabled
 
     def stop_counting(self) -> None:
         """Takes effect at once, where removing the probes takes a while."""
-        stopped = self._config._replace(stopped=True)
-        self.maps[".data.config"].set(bpf.u32(0), abi.CONFIG.pack(*stopped))
+        self._configure(stopped=True)
 
     def publish_change(self) -> None:
         """Make every thread look again at what it has copied from its process."""
@@ -108,10 +124,28 @@ class Programs:
             own = mappings(os.getpid(), b"%x-" % address)
             return next((m.device, m.inode) for m in own if m.start == address)
 
+    def _configure(self, **changes: int) -> None:
+        self._config = self._config._replace(**changes)
+        self.maps[".data.config"].set(bpf.u32(0), abi.CONFIG.pack(*self._config))
+        self.publish_change()
+
+    def _attach(self, file: BinaryIO, programs: list[tuple[str, list[Place]]], pid: int) -> Links:
+        attached = Links(self.multi_links)
+        try:
+            for name, places in programs:
+                program, on_return = self._programs[name], name.endswith("_return")
+                entries = self._stubs.each(program, places) if self._stubs else [(program, places)]
+                for entry, its_places in entries:
+                    attached.add(entry, file, its_places, on_return=on_return, pid=pid)
+        except OSError:
+            links.detach([attached])
+            raise
+        return attached
+
     def _program_names(self, family: Family) -> list[str]:
         stem = Family.RUNTIME if family is Family.RUNTIME_LAUNCH else family
         if not self.return_probes:
-            return ["launch_enter"] if family is Family.LAUNCH else []
+            return []
         # Return probes go first, so that no call is seen to begin and never to end.
         return [name for name in (f"{stem}_return", f"{stem}_enter") if name in self._programs]
 
@@ -135,43 +169,14 @@ def _raise_limits() -> None:
             resource.setrlimit(limit, (resource.getrlimit(limit)[1],) * 2)
 
 
-def _load(options: ProbeOptions, multi_links: bool) -> libbpf.Loaded:
-    finds_inodes = libbpf.has_helper(libbpf.PROGRAM_RAW_TRACEPOINT, _HELPER_FIND_VMA)
-    try:
-        return libbpf.load(
-            requirements.object_path().read_bytes(),
-            uprobe_attach_type=links.ATTACH_UPROBE_MULTI if multi_links else 0,
-            skipped=() if finds_inodes else ["find_inode"],
-            reused={"obi_contexts": options.obi_contexts} if options.obi_contexts else {},
-        )
-    except libbpf.LoadError as error:
-        log.debug("libbpf said:\n%s", error.log)
-        raise UserError(_explain(error)) from None
-    finally:
-        # libbpf has freed its copy of the kernel's types, and glibc would keep the pages.
-        getattr(ctypes.CDLL(None), "malloc_trim", int)(0)
-
-
-def _explain(error: OSError) -> str:
-    if error.errno == errno.EPERM:
-        return requirements.explain_refusal(error)
-    if error.errno == errno.ENOMEM:
-        return "There is no memory for the probes' maps. Raise the agent's memory limit to 256 MiB."
-    if not libbpf.has_helper(libbpf.PROGRAM_KPROBE, _HELPER_ATTACH_COOKIE):
-        return "This kernel has no BPF attach cookies. Use Linux 5.15 or later."
-    return (
-        f"The kernel rejected the probes ({error.strerror}). "
-        "Run again with OTEL_CUDA_LOG_LEVEL=debug and report what it prints."
-    )
-
-
-def _bounds_table(bounds: Sequence[int]) -> bytes:
+def _axis(bounds: Sequence[int]) -> bytes:
     unreachable = [(1 << 63) - 1] * (abi.Limit.BOUNDS - len(bounds))
-    return struct.pack(f"<{abi.Limit.BOUNDS}Q", *bounds, *unreachable)
+    buckets = (bisect.bisect_left(bounds, value) for value in range(abi.Limit.SMALL_VALUES))
+    return struct.pack(f"<{abi.Limit.BOUNDS}Q", *bounds, *unreachable) + bytes(buckets)
 
 
-def _cookie(function: Function) -> int:
-    kind = 0
+def _cookie(function: Function, serial: int = 0) -> int:
+    kind = serial
     if isinstance(function.kind, SyncKind):
         kind = abi.SyncKind[function.kind.name]
     elif isinstance(function.kind, Direction):

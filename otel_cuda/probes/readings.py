@@ -4,16 +4,12 @@ import time
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
-from struct import Struct
-from typing import Generic, TypeVar
 
 from otel_cuda.probes import abi, bpf
+from otel_cuda.probes.counters import Counters
 from otel_cuda.probes.notes import Note, decode_note
 from otel_cuda.probes.ring import Ring
-
-Key = TypeVar("Key", abi.CountKey, abi.KernelKey)
-SUM_WRAP = 1 << 64  # The kernel's sums are unsigned, and wrap.
-_ZERO = bytes(abi.COUNT.size)
+from otel_cuda.probes.slots import Slots
 
 
 @dataclass(frozen=True)
@@ -29,35 +25,12 @@ class Reading:
     waiting: list[abi.ThreadStatus]
     losses: Counter[abi.Loss]
     map_fill: dict[str, float]
+    launching_threads: Counter[int]
+    """By process: those busy enough to have cells, which have launched since the last reading."""
 
-
-class _Counters(Generic[Key]):
-    """A map of counters that only grow, read as their increases."""
-
-    def __init__(self, counters: bpf.Map, key_type: type[Key], layout: Struct) -> None:
-        self._map = counters
-        self._key_type: type[Key] = key_type
-        self._layout = layout
-        self.previous: dict[bytes, bytes] = {}
-
-    def increases(self) -> list[tuple[Key, abi.Count]]:
-        current, changed = dict(self._map.items()), []
-        for key, value in current.items():
-            if value != (before := self.previous.get(key, _ZERO)):
-                count, total = abi.COUNT.unpack(value)
-                count_before, total_before = abi.COUNT.unpack(before)
-                increase = abi.Count(count - count_before, (total - total_before) % SUM_WRAP)
-                changed.append((self.decode(key), increase))
-        self.previous = current
-        return changed
-
-    def decode(self, key: bytes) -> Key:
-        return self._key_type._make(self._layout.unpack(key))
-
-    def delete(self, keys: Iterable[bytes]) -> None:
-        for key in list(keys):
-            self._map.discard(key)
-            del self.previous[key]
+    @property
+    def all_counts(self) -> list[tuple[abi.CountKey | abi.KernelKey, abi.Count]]:
+        return [*self.counts, *self.kernel_counts]
 
 
 class Readings:
@@ -65,8 +38,11 @@ class Readings:
         self._maps = maps
         self._publish_change = publish_change
         self._waits, self._notes = Ring(maps["waits"]), Ring(maps["notes"])
-        self._counts = _Counters(maps["counts"], abi.CountKey, abi.COUNT_KEY)
-        self._kernels = _Counters(maps["kernel_counts"], abi.KernelKey, abi.KERNEL_KEY)
+        self._counts = Counters(maps["counts"], maps["count_cells"], abi.CountKey, abi.COUNT_KEY)
+        self._kernels = Counters(
+            maps["kernel_counts"], maps["kernel_cells"], abi.KernelKey, abi.KERNEL_KEY
+        )
+        self._seats = Slots(maps["seats"])
         self._losses: Counter[abi.Loss] = Counter()
 
     @property
@@ -89,9 +65,10 @@ class Readings:
         # Finished waits are read before those in progress, so that none is seen as both.
         counts, kernel_counts = self._counts.increases(), self._kernels.increases()
         now = time.monotonic_ns()
+        unseated = list(self._maps["threads"].items())
         threads = [
             abi.ThreadStatus(*abi.THREAD_STATUS.unpack_from(value))
-            for _, value in self._maps["threads"].items()
+            for _, value in (*self._seats.items(), *unseated)
         ]
         busy = {
             abi.OccupancyKey(*abi.OCCUPANCY_KEY.unpack(key)): _busy_ns(value, now)
@@ -99,14 +76,37 @@ class Readings:
         }
         entries = {
             "processes": len(processes),
-            "threads": len(threads),
-            "counts": len(self._counts.previous),
-            "kernel_counts": len(self._kernels.previous),
+            "threads": len(unseated),
+            "counts": self._counts.in_map,
+            "kernel_counts": self._kernels.in_map,
             "occupancies": len(busy),
+            "allocations": sum(process.allocations for process in processes.values()),
         }
         fill = {name: used / self._maps[name].capacity for name, used in entries.items()}
         waiting = [thread for thread in threads if thread.waiting]
-        return Reading(now, processes, counts, kernel_counts, busy, waiting, self._lost(), fill)
+        launching = Counter(process for process, _ in self._kernels.writers)
+        return Reading(
+            now, processes, counts, kernel_counts, busy, waiting, self._lost(), fill, launching
+        )
+
+    def launches_so_far(self) -> Counter[int]:
+        """By process: a quick and rough count, which takes nothing from the next reading."""
+        return self._kernels.events_in_cells()
+
+    def is_running(self, process: int) -> bool:
+        value = self._maps["processes"].get(bpf.u32(process % (1 << abi.Limit.PID_BITS)))
+        return value is not None and abi.PROCESS_STATUS.unpack_from(value)[0] == process
+
+    def set_launch_mode(self, process: int, mode: abi.LaunchMode | None) -> int:
+        """None is the node's own. Returns when it took effect, on the monotonic clock."""
+        if mode is None:
+            self._maps["launch_modes"].discard(bpf.u64(process))
+        else:
+            self._maps["launch_modes"].set(bpf.u64(process), bytes([mode]))
+        # Read afterwards, the clock would be late by however long another thread held the GIL.
+        now = time.monotonic_ns()
+        self._publish_change()
+        return now
 
     def join_group(self, process: int, group: int) -> None:
         self._maps["groups"].set(bpf.u64(process), bpf.u64(group))
@@ -114,11 +114,13 @@ class Readings:
     def share_occupancy(self, own: abi.OccupancyKey, shared: abi.OccupancyKey) -> None:
         self._maps["shared_keys"].set(abi.OCCUPANCY_KEY.pack(*own), abi.OCCUPANCY_KEY.pack(*shared))
 
-    def mute(self, processes: Iterable[int], muted: bool) -> None:
-        """Of a muted process the kernel keeps only whether it gives each device work."""
+    def mute(self, processes: Iterable[int], muted: bool, *, spanless: bool = False) -> None:
+        """Of a muted process the kernel keeps only whether it gives each device work. A spanless
+        one is counted as usual."""
+        muting = abi.Muting.ALL if muted else abi.Muting.SPANS if spanless else abi.Muting.NONE
         for key in map(bpf.u64, processes):
-            if muted:
-                self._maps["muted"].set(key, b"\1")
+            if muting:
+                self._maps["muted"].set(key, bytes([muting]))
             else:
                 self._maps["muted"].discard(key)
         self._publish_change()

@@ -2,18 +2,20 @@
 
 import os
 import platform
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from otel_cuda import linux
 from otel_cuda.discovery.processes import read_proc
 from otel_cuda.errors import UserError
-from otel_cuda.probes import libbpf
+from otel_cuda.probes import bcc, libbpf
 from otel_cuda.probes.links import UPROBE_SOURCE
 
 NATIVE = Path(__file__).parent.parent / "native"
 CANARY = NATIVE / "canary"
+SOURCES = NATIVE / "bpf"
+BTF = Path("/sys/kernel/btf/vmlinux")
 _CAPABILITIES = {"CAP_BPF": 39, "CAP_PERFMON": 38, "CAP_SYS_PTRACE": 19, "CAP_SYS_ADMIN": 21}
 _CAPS_TO_READ_FILES = (1, 2)  # CAP_DAC_OVERRIDE and CAP_DAC_READ_SEARCH
 _INITIAL_USER_NAMESPACE = 0xEFFFFFFD
@@ -30,6 +32,10 @@ class Check:
 
 def object_path() -> Path:
     return NATIVE / f"probes-{platform.machine()}.bpf.o"
+
+
+def uses_bcc(loader: str) -> bool:
+    return loader == "bcc" or (loader == "auto" and not BTF.exists())
 
 
 def _holds(capability: int) -> bool:
@@ -79,18 +85,18 @@ def reach() -> Iterator[Check]:
         yield Check("PID namespace", False, detail, required=False)
 
 
-def _libbpf() -> Check:
+def _finding(name: str, find: Callable[[], object], why_needed: str = "") -> Check:
     try:
-        return Check("libbpf", True, libbpf.version())
+        return Check(name, True, str(find()))
     except UserError as error:
-        return Check("libbpf", False, str(error))
+        return Check(name, False, f"{why_needed}{error}")
 
 
 def _check(name: str, passed: bool, found: str, fix: str) -> Check:
     return Check(name, passed, found if passed else fix)
 
 
-def checks() -> Iterator[Check]:
+def checks(loader: str = "auto") -> Iterator[Check]:
     """The requirements that can be told without loading anything."""
     system = f"{platform.system()} {platform.release()} on {platform.machine()}"
     supported = platform.system() == "Linux" and platform.machine() in linux.MACHINES
@@ -110,28 +116,40 @@ def checks() -> Iterator[Check]:
     if own.exists():
         yield _privileges()
     yield _check(
-        "Kernel BTF",
-        Path("/sys/kernel/btf/vmlinux").exists(),
-        "/sys/kernel/btf/vmlinux",
-        "/sys/kernel/btf/vmlinux is missing. Use a kernel built with CONFIG_DEBUG_INFO_BTF.",
-    )
-    yield _check(
         "Uprobes",
         UPROBE_SOURCE.exists(),
         str(UPROBE_SOURCE),
         f"{UPROBE_SOURCE} is missing. Use a kernel built with CONFIG_UPROBE_EVENTS.",
     )
-    yield _libbpf()
+    yield _finding("libbpf", libbpf.version)
+    yield from _bcc_checks() if uses_bcc(loader) else _object_checks()
+
+
+def _object_checks() -> Iterator[Check]:
     yield _check(
-        "Probe object",
-        object_path().exists(),
-        object_path().name,
-        f"{object_path()} is missing. Reinstall otel-cuda or, in a checkout, run `make build`.",
+        "Kernel BTF",
+        BTF.exists(),
+        str(BTF),
+        f"{BTF} is missing. Use --loader bcc, or a kernel built with CONFIG_DEBUG_INFO_BTF.",
     )
+    yield _shipped("Probe object", object_path())
 
 
-def require() -> None:
-    for check in checks():
+def _bcc_checks() -> Iterator[Check]:
+    why = "" if BTF.exists() else "This kernel has no BTF, so the probes are compiled here. "
+    yield Check("Loader", True, f"bcc. {why}".strip())
+    yield _finding("bcc", bcc.library, why)
+    yield _finding("Kernel headers", bcc.headers, why)
+    yield _shipped("Probe source", SOURCES / "probes.c")
+
+
+def _shipped(name: str, path: Path) -> Check:
+    fix = f"{path} is missing. Reinstall otel-cuda or, in a checkout, run `make build`."
+    return _check(name, path.exists(), path.name, fix)
+
+
+def require(loader: str = "auto") -> None:
+    for check in checks(loader):
         if not check.passed:
             raise UserError(check.detail)
 

@@ -5,7 +5,8 @@ import threading
 
 from otel_cuda.probes.bpf import Map
 
-_BUSY, _DISCARDED = 1 << 31, 1 << 30
+_BUSY = 1 << 31
+_LENGTH = (1 << 30) - 1  # The bit between marks a record that was discarded.
 _HEADER_BYTES = 8
 
 
@@ -21,26 +22,43 @@ class Ring:
         self._data = shared[page:]
         self._words = self._data.cast("I")
         self._fence = threading.Lock()
+        self._walked = 0
+        self._unfinished: list[int] = []
 
     def take(self) -> list[bytes]:
-        """Every record that is complete, oldest first."""
+        """Every record that is complete, oldest first.
+
+        A thread can lose the CPU while it writes one. Those behind it are not kept waiting.
+        """
+        start, end = self._consumer[0], self._producer[0]
+        self._order_accesses()
+        places: list[tuple[int, int]] = []
+        unfinished: list[int] = []
+        for position in self._unfinished:
+            self._walk(position, position + 1, places, unfinished)
+        self._walked = self._walk(max(self._walked, start), end, places, unfinished)
+        self._order_accesses()
+        offset, length = start % self._size, self._walked - start
+        data = bytes(self._data[offset : offset + length])
+        data += self._data[: length - len(data)]
+        self._order_accesses()
+        self._unfinished = unfinished
+        self._consumer[0] = unfinished[0] if unfinished else self._walked
+        return [data[first - start : last - start] for first, last in places]
+
+    def _walk(
+        self, position: int, end: int, places: list[tuple[int, int]], unfinished: list[int]
+    ) -> int:
         words, mask = self._words, self._size - 1
-        start = position = self._consumer[0]
-        end = self._producer[0]
-        self._order_accesses()
-        spans = []
-        while position < end and not (header := words[(position & mask) >> 2]) & _BUSY:
-            length = header & ~_DISCARDED
+        while position < end:
+            header = words[(position & mask) >> 2]
+            first, length = position + _HEADER_BYTES, header & _LENGTH
             if header == length:
-                first = position - start + _HEADER_BYTES
-                spans.append((first, first + length))
-            position += (_HEADER_BYTES + length + 7) & ~7
-        self._order_accesses()
-        data = bytes(self._data[start & mask : (start & mask) + position - start])
-        data += self._data[: position - start - len(data)]
-        self._order_accesses()
-        self._consumer[0] = position
-        return [data[first:last] for first, last in spans]
+                places.append((first, first + length))
+            elif header & _BUSY:
+                unfinished.append(position)
+            position = (first + length + 7) & ~7
+        return position
 
     def _order_accesses(self) -> None:
         # arm64 reorders memory accesses, and a lock is the only barrier that Python has.

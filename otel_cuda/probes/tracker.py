@@ -121,9 +121,9 @@ class Tracker:
             except Exception:
                 log.exception("Looking for CUDA libraries failed, and will be tried again.")
             # On a node that starts programs all the time, mappings are taken in batches.
-            woken = urgent.poll(0 if self._candidates else _BUSY_SECONDS * 1000)
-            if not woken and not self._candidates:
-                anything.poll(_QUIET_SECONDS * 1000)
+            pause = self._new_code.pause_seconds
+            if not self._candidates and not urgent.poll(pause * 1000):
+                anything.poll((_QUIET_SECONDS - pause) * 1000)
         self.libraries.release_for_exit()
         self._new_code.close()
 
@@ -149,6 +149,8 @@ class Tracker:
         for pid in changed:
             # If the process has gone already, its library still serves the next one.
             self._examine(pid, mappings(pid) or mapped[pid])
+        if changed:
+            self._place_launch_probes()
         # The first look for parents reads every library, which must not hold a driver up.
         for pid in changed:
             self._publish_hints(pid)
@@ -158,6 +160,8 @@ class Tracker:
         if self._new_code.overflowed and now >= self._next_rescan:
             self._rescan()
         swept = now >= self._next_sweep and self._sweep(now)
+        if swept:
+            self._place_launch_probes()
         if self._try_candidates(now + _BUSY_SECONDS) or mapped or health or swept:
             self._place_runtime_probes()
         self._place_getter_probes()
@@ -172,6 +176,7 @@ class Tracker:
         for pid in self._running:
             self._examine(pid, mappings(pid))
         self._running = []
+        self._place_launch_probes()
 
     def _watch(self, pid: int) -> _Watched:
         started, watched = processes.start_ticks(pid), self._watched.get(pid)
@@ -228,6 +233,13 @@ class Tracker:
             if library and mapping.pid in library.singled_out[Family.CONTEXT_GETTER]:
                 watched.want_getters(True)
         return library is not None
+
+    def _place_launch_probes(self) -> None:
+        for library in (library for library in self.libraries if library.role is Role.DRIVER):
+            users = {
+                p: w.start_ticks for p, w in self._watched.items() if library in w.files.values()
+            }
+            self.libraries.launches.set_users(library, users)
 
     def _place_runtime_probes(self) -> None:
         for library in (library for library in self.libraries if library.role is Role.RUNTIME):

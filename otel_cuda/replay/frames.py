@@ -15,6 +15,7 @@ METRICS = (
     registry.LAUNCH_CALLS,
     registry.GRAPH_LAUNCH_CALLS,
     registry.KERNEL_LAUNCHES,
+    registry.ESTIMATED_LAUNCHES,
     registry.GRID_SIZE,
     registry.SYNC_DURATION,
     registry.OLDEST_WAIT,

@@ -1,6 +1,7 @@
 """The parts of OTLP's JSON that are read back. The decoder skips all the rest at little cost."""
 
 import functools
+import math
 
 import msgspec
 from msgspec import Raw, field
@@ -9,6 +10,7 @@ from otel_cuda.text import inert
 
 Attributes = dict[str, str | int]
 
+LATEST_NS = 1 << 63
 _NO_ATTRIBUTES = Raw(b"[]")
 _CACHED_LISTS = 8192
 _MAX_CACHED_BYTES = 4096
@@ -21,6 +23,7 @@ class _Message(msgspec.Struct, rename="camel", gc=False):
 class AnyValue(_Message):
     string_value: str | None = None
     int_value: int | None = None
+    double_value: float | None = None
 
 
 class KeyValue(_Message):
@@ -70,6 +73,17 @@ class ResourceMetrics(_Message):
 
 class LogRecord(_Message):
     attributes: Raw = _NO_ATTRIBUTES
+    time_unix_nano: int = 0
+    body: AnyValue | None = None
+
+    @property
+    def text(self) -> str:
+        """Not yet inert."""
+        return (self.body and self.body.string_value) or ""
+
+    @property
+    def time(self) -> float:
+        return self.time_unix_nano / 1e9 if 0 < self.time_unix_nano < LATEST_NS else 0
 
 
 class ScopeLogs(_Message):
@@ -129,13 +143,23 @@ def attributes(raw: Raw) -> Attributes:
     return (_cached if len(raw) <= _MAX_CACHED_BYTES else _decoded)(bytes(raw))
 
 
-def _decoded(raw: bytes) -> Attributes:
+def figures(raw: Raw) -> dict[str, str | float]:
+    """The same, with fractions too."""
+    pairs = ((inert(pair.key), pair.value.double_value) for pair in _pairs(bytes(raw)))
+    fractions = {key: value for key, value in pairs if value is not None and math.isfinite(value)}
+    return {**attributes(raw), **fractions}
+
+
+def _pairs(raw: bytes) -> list[KeyValue]:
     try:
-        pairs = _key_values.decode(raw) or []
-    except (msgspec.DecodeError, UnicodeDecodeError):
-        return {}
+        return _key_values.decode(raw.decode(errors="replace")) or []
+    except msgspec.DecodeError:
+        return []
+
+
+def _decoded(raw: bytes) -> Attributes:
     found: Attributes = {}
-    for pair in pairs:
+    for pair in _pairs(raw):
         if pair.value.string_value is not None:
             found[inert(pair.key)] = inert(pair.value.string_value)
         elif pair.value.int_value is not None:

@@ -1,36 +1,52 @@
 """The signal history in a recording."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from otel_cuda.errors import UserError
-from otel_cuda.export.registry import HW_ID
+from otel_cuda.export.registry import FINDING_EVENT, HW_ID, KERNELS_EVENT
 from otel_cuda.findings.finding import FindingType
 from otel_cuda.replay import otlp_json
 from otel_cuda.replay.frames import METRICS, Differences, Frame, Series, Value
+from otel_cuda.replay.recorded_findings import RecordedFindings
 from otel_cuda.replay.recording import Recording
 from otel_cuda.signals.sample import Sample
-from otel_cuda.signals.subject import subject_of
+from otel_cuda.signals.subject import Subject, subject_of
 
 _BY_NAME = {metric.name: metric for metric in METRICS}
 # A Collector may spread one export over several lines, and put other nodes' lines between them.
 _STRAGGLER_SECONDS = 10.0
 _MAX_CACHED_SERIES = 20_000
-_LATEST_NS = 1 << 63
+
+OnEvent = Callable[[Subject, otlp_json.LogRecord], None]
 
 
-def recorded_moments(recording: Recording) -> Iterator[list[Sample]]:
-    moments = Differences().moments(_Frames().of(recording))
-    if (first := next(moments, None)) is None:
-        raise UserError(
-            f"{recording.name} holds no whole interval of gpu.cuda metrics. Record while a "
-            "workload uses the GPU. In a Collector, put the file exporter in the metrics pipeline."
-        )
-    yield first
+def recorded_moments(
+    recording: Recording, reported: RecordedFindings | None = None
+) -> Iterator[list[Sample]]:
+    """`reported` is filled as they are taken."""
+    reported = reported or RecordedFindings()
+    moments = Differences().moments(recorded_frames(recording, reported.add))
+    if first := next(moments, None):
+        yield first
+    elif not reported.findings:
+        raise no_signals(recording)
     yield from moments
 
 
+def recorded_frames(recording: Recording, on_event: OnEvent) -> Iterator[Frame]:
+    return _Frames(on_event).of(recording)
+
+
+def no_signals(recording: Recording) -> UserError:
+    return UserError(
+        f"{recording.name} holds no whole interval of gpu.cuda metrics. Record while a "
+        "workload uses the GPU. In a Collector, put the file exporter in the metrics pipeline."
+    )
+
+
 class _Frames:
-    def __init__(self) -> None:
+    def __init__(self, on_event: OnEvent) -> None:
+        self._on_event = on_event
         self._pending: dict[tuple[float, str], Frame] = {}
         self._hung_threads: dict[str, dict[str | None, int]] = {}
         self._series: dict[tuple[str, bytes], Series] = {}
@@ -52,6 +68,8 @@ class _Frames:
     def _add_events(self, logs: otlp_json.ResourceLogs) -> None:
         for record in (record for scope in logs.scope_logs for record in scope.log_records):
             event = otlp_json.attributes(record.attributes)
+            if event.get("event.name") in (FINDING_EVENT, KERNELS_EVENT):
+                self._on_event(subject_of(otlp_json.attributes(logs.resource.attributes)), record)
             thread, gpu = event.get("thread.id"), event.get(HW_ID)
             if event.get("finding.type") == FindingType.GPU_HANG and isinstance(thread, int):
                 instance = subject_of(otlp_json.attributes(logs.resource.attributes)).instance
@@ -66,7 +84,9 @@ class _Frames:
                 continue
             is_delta = data.is_delta
             for point in data.data_points:
-                if not 0 < point.time_unix_nano < _LATEST_NS:
+                # JSON's integers have no limit, and floats cannot hold the largest.
+                widest = abs(point.start_time_unix_nano) | abs(point.count) | abs(point.as_int)
+                if widest >> 64 or not 0 < point.time_unix_nano < otlp_json.LATEST_NS:
                     continue
                 if frame is None or point.time_unix_nano != frame_ns:
                     frame_ns = point.time_unix_nano

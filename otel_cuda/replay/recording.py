@@ -107,6 +107,6 @@ def _decode(decoder: msgspec.json.Decoder[Line], line: bytes) -> Line | None:
     with contextlib.suppress(msgspec.DecodeError, RecursionError):
         try:
             return decoder.decode(line)
-        except UnicodeDecodeError:
+        except (UnicodeDecodeError, msgspec.DecodeError):  # Which, depends on the string.
             return decoder.decode(line.decode(errors="replace"))
     return None

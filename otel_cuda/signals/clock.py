@@ -14,3 +14,20 @@ def wall_offset_ns() -> int:
 def _bracket() -> tuple[int, int]:
     before, wall, after = time.monotonic_ns(), time.time_ns(), time.monotonic_ns()
     return after - before, wall - (before + after) // 2
+
+
+class IntervalClock:
+    """Keeps a series from running backwards when the wall clock is set back."""
+
+    def __init__(self) -> None:
+        self._offset, self._latest = wall_offset_ns(), time.time_ns()
+
+    def offset_ns(self, now_ns: int) -> tuple[int, bool]:
+        """The offset for the interval that ends now, and whether its series must end with it.
+
+        After a step into the past, this one still has the old time and the next has the new.
+        """
+        before, self._offset = self._offset, wall_offset_ns()
+        latest, self._latest = self._latest, now_ns + self._offset
+        stepped_back = self._latest <= latest
+        return before if stepped_back else self._offset, stepped_back

@@ -11,7 +11,8 @@ from otel_cuda.identity.process import Process
 from otel_cuda.identity.workload import Workload
 from otel_cuda.probes import abi
 from otel_cuda.probes.readings import Reading, Readings
-from otel_cuda.signals.clock import wall_offset_ns
+from otel_cuda.signals.caller import Caller
+from otel_cuda.signals.clock import IntervalClock
 from otel_cuda.signals.contention import Contention, workers
 from otel_cuda.signals.counts import (
     NOT_OF_A_DEVICE,
@@ -45,6 +46,7 @@ class Collector:
         self._holdback = holdback
         self._contention = Contention(directory)
         self._blocking_copy_ns = blocking_copy_ns
+        self._clock = IntervalClock()
         self._previous_ns = time.monotonic_ns()
         self._states: dict[Workload, _WorkloadState] = {}
         self._totals: dict[Process, defaultdict[int, DeviceTotals]] = {}
@@ -57,8 +59,7 @@ class Collector:
     ) -> Interval:
         """`ended` are processes whose counts are final. `unfinished` workloads still have spans
         on their way, and so stay open for the count of those that fail."""
-        counted = {key.process for key, _ in reading.counts}
-        counted |= {key.process for key, _ in reading.kernel_counts}
+        counted = {key.process for key, _ in reading.all_counts}
         for process in counted.union(reading.processes):
             self._directory.process(process)
         whole, reading = reading, self._holdback.reading(reading)
@@ -66,7 +67,7 @@ class Collector:
         self._directory.seek_contexts(workers(whole))
         held, owners = self._holdback.processes, self._directory.owners
         ended = [p for p in ended if p not in held and owners[p].held_until is None]
-        offset = wall_offset_ns()
+        offset, stepped_back = self._clock.offset_ns(reading.now_ns)
         self._current = {w: self._begin(w, reading, offset) for w in self._due(reading, held)}
 
         self._add_counts(reading)
@@ -79,6 +80,7 @@ class Collector:
             interval.cpu_wait_ns = cpu.run_queue_wait_ns()
             interval.throttled_ns = cpu.throttled_ns()
             interval.cpu_limit = cpu.limit()
+            workload.outdated |= stepped_back
         self._directory.rest()
         self._release(reading, ended, unfinished)
 
@@ -89,8 +91,7 @@ class Collector:
 
     def _due(self, reading: Reading, held: set[int]) -> Iterator[Workload]:
         """The workloads that get an interval. A first one waits while all its counts do."""
-        released = {key.process for key, _ in reading.counts}
-        released |= {key.process for key, _ in reading.kernel_counts}
+        released = {key.process for key, _ in reading.all_counts}
         released |= {thread.process for thread in reading.waiting}
         for workload in self._directory.workloads:
             if workload not in self._states:
@@ -116,6 +117,13 @@ class Collector:
         interval = self._current[self._directory.owners[process.id]]
         return interval.gpus[self._directory.gpu(process, device)]
 
+    @staticmethod
+    def _caller(activity: Activity, process: Process) -> Caller:
+        if not (caller := activity.callers.get(process.id)):
+            caller = activity.callers[process.id] = Caller(process.pid, process.executable)
+        caller.has_captured = process.has_captured
+        return caller
+
     def _device_totals(self, process: Process, device: int) -> DeviceTotals:
         return self._totals.setdefault(process, defaultdict(DeviceTotals))[device]
 
@@ -127,14 +135,21 @@ class Collector:
                 add_workload_count(interval, key, increase.events)
             elif key.metric != abi.Metric.MUTED_WORK:
                 totals = self._device_totals(process, key.device)
-                add_device_count(self._activity(process, key.device), totals, key, increase)
+                activity = self._activity(process, key.device)
+                add_device_count(activity, totals, key, increase)
+                self._caller(activity, process).add_count(key, increase)
         for kernel, increase in reading.kernel_counts:
             process = self._directory.process(kernel.process)
             name = self._directory.kernel_name(process, kernel.handle, kernel.epoch)
             activity = self._activity(process, kernel.device)
-            activity.kernels[name] += increase.events
             # Having totals is what keeps a device in every later interval.
             self._device_totals(process, kernel.device)
+            if kernel.captured:
+                process.has_captured = True
+                self._caller(activity, process).captured.add(name)
+                continue
+            activity.kernels[name] += increase.events
+            self._caller(activity, process).add_launches(name, kernel, increase.events)
             if kernel.has_shape:
                 activity.grid_sizes.add(kernel.grid_bucket, *increase)
                 activity.block_sizes.observe(kernel.block_size, increase.events)
@@ -163,6 +178,7 @@ class Collector:
                 # A wait that ends during the reading is briefly in neither figure.
                 blocked = max(totals.finished_ns + totals.ongoing_ns, totals.reported_ns)
                 activity.blocked_ns += blocked - totals.reported_ns
+                self._caller(activity, process).blocked_ns += blocked - totals.reported_ns
                 totals.reported_ns, totals.ongoing_ns = blocked, 0
                 if totals.held_bytes is not None:
                     held = 0 if process.id in ended else totals.held_bytes

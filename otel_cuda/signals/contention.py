@@ -9,6 +9,7 @@ from otel_cuda.probes.readings import Reading
 
 _GIVES_WORK = (
     abi.Metric.GRID_SIZE,
+    abi.Metric.SHAPELESS_LAUNCHES,
     abi.Metric.GRAPH_LAUNCHES,
     abi.Metric.COPY_SIZE,
     abi.Metric.MUTED_WORK,
@@ -19,7 +20,7 @@ _User = tuple[int, int]
 
 def workers(reading: Reading) -> set[_User]:
     users = {(key.process, key.device) for key, _ in reading.counts if key.metric in _GIVES_WORK}
-    return users | {(key.process, key.device) for key, _ in reading.kernel_counts}
+    return users | {(k.process, k.device) for k, _ in reading.kernel_counts if not k.captured}
 
 
 class Contention:

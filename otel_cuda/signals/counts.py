@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from otel_cuda.cuda.functions import FUNCTIONS, Direction, SyncKind
 from otel_cuda.identity.directory import UNKNOWN_KERNEL
 from otel_cuda.probes import abi
-from otel_cuda.probes.readings import SUM_WRAP
+from otel_cuda.probes.counters import SUM_WRAP
 from otel_cuda.signals.interval import Activity, WorkloadInterval
 
 NOT_OF_A_DEVICE = (abi.Metric.DROPPED_SPANS, abi.Metric.PARENT_LOOKUPS)
@@ -42,6 +42,8 @@ def add_device_count(
             activity.launch_durations.add(key.item, *increase)
         case abi.Metric.GRAPH_LAUNCHES:
             activity.graph_launches += increase.events
+        case abi.Metric.SHAPELESS_LAUNCHES:
+            activity.shapeless_launches += increase.events
         case abi.Metric.UNLISTED_LAUNCHES:
             activity.kernels[UNKNOWN_KERNEL] += increase.events
         case abi.Metric.SYNC_DURATION:

@@ -7,7 +7,8 @@ from typing import Generic
 
 from otel_cuda.identity.directory import Directory
 from otel_cuda.probes import abi
-from otel_cuda.probes.readings import SUM_WRAP, Key, Reading
+from otel_cuda.probes.counters import SUM_WRAP, Key
+from otel_cuda.probes.readings import Reading
 from otel_cuda.signals.counts import NOT_OF_A_DEVICE
 
 _MAX_WAIT_BYTES = 4 << 20

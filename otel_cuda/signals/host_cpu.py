@@ -20,6 +20,8 @@ class HostCpu:
         self._waits = {
             process.id: processes.run_queue_waits(process.pid)
             for process in self._workload.processes.values()
+            # Another process may have been given its id since the last reading.
+            if process.is_running()
         }
         return sum(
             max(waited - before[process].get(tid, 0), 0)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from otel_cuda.cuda.functions import Direction, SyncKind
 from otel_cuda.identity.resource import Attributes
 from otel_cuda.identity.workload import Workload
+from otel_cuda.signals.caller import Caller
 from otel_cuda.signals.histogram import DURATIONS, SIZES, Histogram
 from otel_cuda.signals.waits import Wait
 
@@ -33,9 +34,15 @@ class Activity:
 
     grid_sizes: Histogram = field(default_factory=_sizes)
     block_sizes: Histogram = field(default_factory=_sizes)
+    shapeless_launches: int = 0
+    """By deprecated calls, whose arguments do not give both sizes."""
     launch_durations: Histogram = field(default_factory=_durations)
     graph_launches: int = 0
+    estimated_launches: int = 0
+    """Of the kernel and graph launches, those that no probe saw."""
     kernels: Counter[str] = field(default_factory=Counter)
+    callers: dict[int, Caller] = field(default_factory=dict)
+    """By process id."""
     waits: defaultdict[SyncKind, Histogram] = field(default_factory=lambda: defaultdict(_durations))
     ongoing_waits: list[OngoingWait] = field(default_factory=list)
     blocked_ns: int = 0
@@ -58,7 +65,7 @@ class Activity:
 
     @property
     def kernel_launches(self) -> int:
-        return self.grid_sizes.count
+        return self.grid_sizes.count + self.shapeless_launches
 
     @property
     def launches(self) -> int:
@@ -83,8 +90,19 @@ class WorkloadInterval:
     cpu_wait_ns: int = 0
     throttled_ns: int | None = None
     cpu_limit: float | None = None
+    launch_coverage: float = 1.0
+    """The share of the time in which launches were probed, in its least probed process."""
+    launch_detail_shed: bool = False
+    security_findings: list[tuple[str | None, str, str]] = field(default_factory=list)
+    """The GPU, type and confidence of those that are open at the end of the interval."""
+    findings_only: bool = False
+    """It says nothing else, because the workload has ended or opted out."""
     last: bool = False
     """The workload has ended, and nothing more will be said of it."""
+
+    @property
+    def instance(self) -> str:
+        return str(self.resource["service.instance.id"])
 
 
 @dataclass(slots=True)

@@ -36,6 +36,12 @@ class Subject:
     resource: Mapping[str, str | int] = field(compare=False)
 
     @property
+    def controller(self) -> str | None:
+        """The name of its pod's outermost owner."""
+        names = (self.resource.get(f"k8s.{kind.lower()}.name") for kind in _OWNER_KINDS)
+        return next((str(name) for name in names if name), None)
+
+    @property
     def version(self) -> str:
         return inert(str(self.resource.get("service.version", "")), _NAME_LENGTH)
 

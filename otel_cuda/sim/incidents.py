@@ -12,6 +12,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from otel_cuda.errors import UserError
@@ -22,6 +23,7 @@ NEIGHBOUR = "fine-tune"
 USUAL_CPUS = 1.0
 LOWERED_CPUS = 0.15
 _NICENESS = -15
+_UNHURRIED = ("--seconds-apart", "0.125")
 
 Cause = Callable[[], object]
 
@@ -88,11 +90,26 @@ def hang(stage: Stage) -> Cause:
     return lambda: requests.write(b"a request on which the search never converges\n")
 
 
-INCIDENTS = {
+def miner(stage: Stage) -> Cause:
+    stage.start("model_server", SERVICE, *_UNHURRIED)
+    miners = {"miner": "worker", "disguised-miner": "metrics-helper"}
+    return lambda: [stage.start("call_patterns", name, kind) for kind, name in miners.items()]
+
+
+def intrusion(exploit: str, stage: Stage) -> Cause:
+    requests = stage.start("model_server", SERVICE, *_UNHURRIED, "--exploit", exploit).stdin
+    assert requests
+    return lambda: requests.write(b"a request that runs an intruder's code\n")
+
+
+INCIDENTS: dict[str, Callable[[Stage], Cause]] = {
     "logging-deploy": logging_deploy,
     "noisy-neighbor": noisy_neighbor,
     "cpu-limit": cpu_limit,
     "hang": hang,
+    "miner": miner,
+    "exfiltration": partial(intrusion, "exfiltration"),
+    "rogue-kernel": partial(intrusion, "rogue-kernel"),
 }
 
 

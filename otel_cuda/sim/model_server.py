@@ -1,6 +1,7 @@
 """The service of the staged incidents. It knows nothing of the agent, or of the incident.
 
-It serves until its input is closed. Each line of input is a request that it cannot finish.
+It serves until its input is closed. Each line of input is a request that it cannot finish or, with
+--exploit, one that makes the calls of an intruder.
 """
 
 import argparse
@@ -8,17 +9,20 @@ import os
 import sys
 import threading
 import time
+from collections.abc import Callable
 
 from opentelemetry import trace
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
+from otel_cuda.sim.call_patterns import copy_in_chunks
 from otel_cuda.sim.cuda import Gpu
 
 LAYERS = 12
 LAYER_GPU_SECONDS = 0.004
 WEIGHT_BYTES = 14 << 30
+STOLEN_BYTES = 4 << 30
 PROMPT_BYTES = 256 << 10
 ANSWER_BYTES = 4 << 10
 ACTIVATION_BYTES = 40 << 10
@@ -50,6 +54,13 @@ class Model:
             self._gpu.synchronize()
             self._gpu.to_host(self._memory, ANSWER_BYTES)
 
+    def be_exploited(self) -> None:
+        self._gpu.bind()
+        if self._options.exploit == "rogue-kernel":
+            self._gpu.work(self._gpu.kernel("_Z13scan_kv_cachePKcPc"), 0.001)
+        else:
+            copy_in_chunks(self._gpu.to_host, self._memory, STOLEN_BYTES)
+
     def _run_layer(self) -> None:
         for kernel, share in self._layer:
             self._gpu.work(kernel, LAYER_GPU_SECONDS * share)
@@ -76,9 +87,9 @@ def _compute(cpu_seconds: float) -> None:
         pass
 
 
-def _read_input(provider: TracerProvider, bad_request: threading.Event) -> None:
+def _read_input(provider: TracerProvider, on_request: Callable[[], None]) -> None:
     for _ in sys.stdin:
-        bad_request.set()
+        on_request()
     provider.shutdown()
     os._exit(0)  # The main thread may be in a wait that never ends.
 
@@ -89,12 +100,14 @@ def main() -> None:
     parser.add_argument("--tokenize-seconds", type=float, default=0.001, help="Of real CPU time.")
     parser.add_argument("--prepare-seconds", type=float, default=0, help="Before each layer.")
     parser.add_argument("--log-activations", action="store_true")
+    parser.add_argument("--exploit", choices=["exfiltration", "rogue-kernel"])
     options = parser.parse_args()
     provider, bad_request = TracerProvider(), threading.Event()
     provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
     trace.set_tracer_provider(provider)
-    threading.Thread(target=_read_input, args=[provider, bad_request], daemon=True).start()
     model = Model(options)
+    on_request = model.be_exploited if options.exploit else bad_request.set
+    threading.Thread(target=_read_input, args=[provider, on_request], daemon=True).start()
     print("ready", flush=True)
     serve(model, options.seconds_apart, bad_request)
 

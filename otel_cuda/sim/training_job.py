@@ -8,10 +8,11 @@ from otel_cuda.sim.cuda import Gpu
 
 def main() -> None:
     gpu = Gpu()
-    gpu.allocate(20 << 30)
+    memory = gpu.allocate(20 << 30)
     matmul = gpu.kernel("ampere_sgemm_128x64_nn")
     print("ready", flush=True)
     while not select.select([sys.stdin], [], [], 0)[0]:
+        gpu.to_device(memory, 256 << 10)
         for _ in range(20):
             gpu.work(matmul, 0.01)
         gpu.synchronize()

@@ -62,13 +62,15 @@ def _explained(rank: int, story: Story) -> Iterator[RenderableType]:
     lines: list[RenderableType] = []
     for finding in story.findings[:_FINDINGS_EACH]:
         style = "bold red" if finding.is_open else "bold yellow"
-        detail = f" {wording.timing(finding)}. {wording.FAULTS[finding.verdict.fault]}."
+        detail = f" {wording.timing(finding)}. {wording.blame(finding)}."
         lines += [Text.assemble((finding.type, style), detail), Text(finding.verdict.sentence)]
     if more := story.findings[_FINDINGS_EACH:]:
         lines.append(Text(f"--json lists {len(more)} more.", "dim"))
     if story.changes:
         lines.append(Text(wording.unexplained_changes(story)))
-    yield Padding(Group(*lines, _signals(story)), (0, 0, 0, 3), expand=False)
+    if story.has_signals:
+        lines.append(_signals(story))
+    yield Padding(Group(*lines), (0, 0, 0, 3), expand=False)
 
 
 def _signals(story: Story) -> Table:

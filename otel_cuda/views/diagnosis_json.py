@@ -28,6 +28,7 @@ def _story(story: Story) -> dict[str, Any]:
         "gpu": total.gpu,
         "resource": dict(total.subject.resource),
         "ended": story.ended,
+        "has_signals": story.has_signals,
         "has_baseline": story.has_baseline,
         "means": {
             "demand": total.demand,

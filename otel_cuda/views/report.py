@@ -35,7 +35,8 @@ class Panel:
 def report_page(title: str, history: Review, traces: Sequence[Trace], warnings: list[str]) -> str:
     axis = TimeAxis(history.start, history.end)
     families: dict[tuple[str, ...], list[Story]] = {}
-    for story in history.stories:
+    with_signals = [story for story in history.stories if story.has_signals]
+    for story in with_signals:
         families.setdefault(story.total.subject.family, []).append(story)
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("otel_cuda.views", "templates"),
@@ -48,7 +49,7 @@ def report_page(title: str, history: Review, traces: Sequence[Trace], warnings: 
         title=title,
         history=history,
         findings=history.findings[:_MAX_FINDINGS],
-        rows=history.stories[:_MAX_ROWS],
+        rows=with_signals[:_MAX_ROWS],
         panels=[_panel(stories, axis) for stories in list(families.values())[:_MAX_PANELS]],
         owners=len(families),
         traces=traces,

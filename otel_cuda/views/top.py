@@ -10,10 +10,9 @@ from rich.text import Text
 from otel_cuda import units
 from otel_cuda.export.board import Row, Snapshot
 from otel_cuda.signals.sample import largest
-from otel_cuda.text import inert
+from otel_cuda.text import MAX_SENTENCE_LENGTH, inert
 from otel_cuda.views.sparkline import sparkline
 
-_MAX_MESSAGE = 1000
 _NAMES = 3
 
 
@@ -34,6 +33,24 @@ def _block(row: Row, time: float, width: int) -> Iterator[Text | Padding]:
         (f"  {inert(units.short_gpu(row.gpu))}  {inert(row.owner)}", "dim"),
     )
     yield heading
+    table = Table.grid(padding=(0, 2))
+    table.add_column(style="dim", no_wrap=True, min_width=7)
+    table.add_column(overflow="fold")
+    if row.findings_only:
+        table.add_row("signals", "none: it has ended, or opted out")
+    else:
+        _add_signals(table, row, width)
+    for finding in row.findings:
+        label = f"{inert(finding.type)} for {units.period(time - finding.began)}"
+        note = (
+            f"confidence: {finding.confidence}" if finding.confidence else f"fault: {finding.fault}"
+        )
+        detail = f" ({inert(note)}). {inert(finding.message, MAX_SENTENCE_LENGTH)}"
+        table.add_row("finding", Text.assemble((label, "bold red"), detail))
+    yield Padding(table, (0, 0, 0, 2), expand=False)
+
+
+def _add_signals(table: Table, row: Row, width: int) -> None:
     points = max(min((width - 66) // 3, 40), 4)
 
     def signal(name: str, values: list[float], top: float, now: str) -> Text:
@@ -44,9 +61,6 @@ def _block(row: Row, time: float, width: int) -> Iterator[Text | Padding]:
         signal("back pressure", row.back_pressure, 1, f"{row.back_pressure[-1]:.0%}"),
         signal("contention", row.contention, 4, f"{row.contention[-1]:.0f}" if row.gpu else "?"),
     ]
-    table = Table.grid(padding=(0, 2))
-    table.add_column(style="dim", no_wrap=True, min_width=7)
-    table.add_column(overflow="fold")
     table.add_row("signals", Text("   ").join(signals))
     table.add_row(
         "copies",
@@ -59,8 +73,3 @@ def _block(row: Row, time: float, width: int) -> Iterator[Text | Padding]:
         table.add_row("kernels", Text(", ".join(listed), no_wrap=True, overflow="ellipsis"))
     if errors := largest(row.errors, _NAMES):
         table.add_row("errors", Text(", ".join(f"{n:,.0f} {inert(e)}" for e, n in errors), "red"))
-    for finding in row.findings:
-        label = f"{inert(finding.type)} for {units.period(time - finding.began)}"
-        detail = f" (fault: {inert(finding.fault)}). {inert(finding.message, _MAX_MESSAGE)}"
-        table.add_row("finding", Text.assemble((label, "bold red"), detail))
-    yield Padding(table, (0, 0, 0, 2), expand=False)

@@ -11,6 +11,12 @@ FAULTS = {
 }
 
 
+def blame(finding: Finding) -> str:
+    if finding.verdict.fault is Fault.SECURITY:
+        return f"Confidence: {finding.confidence}"
+    return FAULTS[finding.verdict.fault]
+
+
 def overview(history: Review) -> str:
     workloads = len({story.total.subject.instance for story in history.stories})
     findings = history.findings
@@ -25,6 +31,9 @@ def overview(history: Review) -> str:
 def timing(finding: Finding) -> str:
     lasted = units.period(finding.last_seen - finding.began)
     state = "still open" if finding.is_open else "resolved"
+    # A recording tells how long a security finding lasted only once it has resolved.
+    if finding.is_open and finding.confidence:
+        return f"from {units.moment(finding.began, '%H:%M:%S')}, {state}"
     return f"from {units.moment(finding.began, '%H:%M:%S')} for {lasted}, {state}"
 
 

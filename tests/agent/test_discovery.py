@@ -1,10 +1,10 @@
 import os
 import shutil
 import subprocess
-from pathlib import Path
 
 import pytest
 
+from tests.attribution.containers import new_container_id
 from tests.harness.processes import PATIENCE, environment, wait_until
 from tests.harness.programs import has_probe, resume, script, wait_for_pause
 
@@ -139,24 +139,34 @@ def test_pid_selects_a_process_and_its_descendants(run_agent, start, node, brief
     assert by_service(telemetry) == {"child": 5, "later": 7}
 
 
-@pytest.fixture
-def cgroup(probes):
-    """A new cgroup below the tests' own, with another inside it."""
-    own = next(line for line in Path("/proc/self/cgroup").read_text().split() if line[:3] == "0::")
-    mount = subprocess.check_output(["findmnt", "-nft", "cgroup2", "-o", "TARGET"], text=True)
-    outer = Path(mount.strip() + own[3:]) / f"otel-cuda-test-{os.getpid()}"
-    (outer / "inner").mkdir(parents=True)
-    yield outer
-    (outer / "inner").rmdir()
-    outer.rmdir()
-
-
-def test_cgroup_selects_the_processes_below_it(cgroup, run_agent, node, brief, telemetry):
-    agent = run_agent("--cgroup", cgroup, "--library", node.library).ready()
-    run("sh", "-c", f"echo $$ > {cgroup}/inner/cgroup.procs; OTEL_SERVICE_NAME=member {brief}")
+def test_cgroup_selects_the_processes_below_it(cgroups, run_agent, node, brief, telemetry):
+    container = new_container_id()
+    agent = run_agent("--cgroup", cgroups.root, "--library", node.library).ready()
+    run(*cgroups.inside(f"docker/{container}", [*named("member"), brief]))
+    run(*cgroups.inside("plain", [brief]))
     run(*named("stranger"), brief)
     agent.stop()
-    assert by_service(telemetry) == {"member": 7}
+
+    assert by_service(telemetry) == {"member": 7, "brief": 7}
+    assert +telemetry.total_by(LAUNCHES, "container.id") == {container: 7, None: 7}
+
+
+def test_a_context_from_before_the_probes_is_learned_from_its_getters(
+    run_agent, start, node, telemetry
+):
+    job = script("""
+        gpu = Gpu(1)
+        pause()
+        gpu.check("cuDeviceGetUuid_v2", ctypes.create_string_buffer(16), 1)
+        gpu.create("cuCtxGetCurrent"), gpu.create("cuCtxGetDevice")
+        gpu.launch(gpu.kernel("k"))
+    """)
+    early = start(job, node.environment)
+    wait_for_pause(early)
+    agent = run_agent("--pid", early.pid).ready()
+    early.communicate("\n")
+    agent.stop()
+    assert telemetry.total_by(LAUNCHES, "hw.id") == {node.uuids[1]: 1}
 
 
 def test_a_command_is_exact_through_env(run_agent, node, telemetry):
@@ -220,7 +230,8 @@ def test_no_probe_outlives_the_agent(ending, either_link, run_agent, start, node
     wait_for_pause(workload)
     getattr(agent.process, ending)()
 
-    wait_until(lambda: not has_probe(workload.pid, address), "the probes to go", seconds=60)
+    # The kernel takes perf uprobes off one at a time, each after a grace period that load prolongs.
+    wait_until(lambda: not has_probe(workload.pid, address), "the probes to go", seconds=240)
     wait_for_pause(workload)
     workload.communicate()
     assert workload.returncode == 0

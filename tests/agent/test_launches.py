@@ -45,6 +45,37 @@ def test_captured_work_is_not_demand(begin, trace, telemetry, node):
     assert telemetry.count("gpu.cuda.memory.copies") == 0
 
 
+def test_the_deprecated_calls_count_under_their_kernels_name(trace, telemetry, node):
+    job = """
+        import struct
+        def listed(gpu):
+            shape = (5, 1, 1, 32, 2, 1, 0)
+            return struct.pack("Q7IQQ", gpu.kernel("everywhere"), *shape, gpu.stream(), 0)
+        launches = listed(Gpu(0)) + listed(Gpu(1))
+        gpu = Gpu(0)
+        gpu.check("cuLaunchCooperativeKernelMultiDevice", launches, 2, 0)
+
+        kernel = gpu.kernel("ancient")
+        gpu.check("cuFuncSetBlockShape", kernel, 8, 1, 1)
+        gpu.check("cuLaunch", kernel)
+        gpu.check("cuLaunchGrid", kernel, 2, 3)
+        gpu.check("cuLaunchGridAsync", kernel, 2, 3, gpu.stream())
+        assert gpu.call("cuLaunchGrid", kernel, 0, 0)
+        gpu.synchronize()
+    """
+    trace(script(job))
+
+    assert_matches_tally(telemetry, node)
+    assert by_name(telemetry) == {"everywhere": 1, "ancient": 4}
+    assert telemetry.count("gpu.cuda.kernel.launch.duration") == 5
+    assert telemetry.total("gpu.cuda.kernel.grid.size") == 5
+    assert telemetry.total("gpu.cuda.kernel.block.size") == 64
+    assert telemetry.total_by("gpu.cuda.errors", "cuda.function") == {"cuLaunchGrid": 1}
+    (span,) = telemetry.spans
+    assert span.attributes["cuda.kernel.name"] == "ancient"
+    assert span.attributes["cuda.pending.launches"] == 4
+
+
 def test_capturing_one_threads_own_stream_leaves_the_others_alone(trace, telemetry):
     job = """
         gpu = Gpu()

@@ -1,11 +1,13 @@
 """Bad input and missing privileges give one clear message, and no traceback."""
 
 import os
+import re
 import socket
 import subprocess
 
 import pytest
 
+from otel_cuda.cuda.functions import DRIVER_FUNCTIONS
 from tests.harness.agent import DEFAULTS, OTEL_CUDA
 from tests.harness.processes import environment
 
@@ -76,4 +78,5 @@ def test_doctor_passes_where_the_probes_work(probes, node):
     result = otel_cuda("doctor", env={"OTEL_CUDA_LIBRARIES": node.library})
     assert (result.returncode, result.stderr) == (0, "")
     assert "The kernel accepts every program." in result.stdout
-    assert f"{node.library}: 10" in result.stdout
+    probed = re.search(rf"{re.escape(str(node.library))}: (\d+)", result.stdout)
+    assert 100 < int(probed[1]) <= len(DRIVER_FUNCTIONS)

@@ -16,6 +16,9 @@ class Pod:
         self._api = api
         self.name = name = f"{name}-{secrets.token_hex(3)}"
         spec = {"containers": [{"name": "main", "image": "example.test/job:1.2"}], **spec}
+        # Without a GPU of its own, a pod that launches kernels is a finding.
+        first, *others = spec["containers"]
+        spec["containers"] = [{"resources": {"limits": {"nvidia.com/gpu": "1"}}, **first}, *others]
         pods = f"/api/v1/namespaces/{namespace}/pods"
         body = {"metadata": {"name": name, **metadata}, "spec": {"nodeName": node_name, **spec}}
         self.uid = self.cgroup_uid = api.request("POST", pods, body)["metadata"]["uid"]

@@ -65,7 +65,7 @@ def test_a_containers_only_gpu(node, node_agent, start_early, telemetry):
     assert gpus_of(telemetry) == {node.uuids[1]: 10}
 
 
-@pytest.mark.parametrize("multi_links", [True, False])
+@pytest.mark.parametrize("multi_links", [True, False], ids=["multi-links", "perf-uprobes"])
 def test_getters_tell_contexts_apart_and_then_come_off(
     multi_links, node, nvml, node_agent, start_early, telemetry
 ):

@@ -82,7 +82,8 @@ def test_a_running_pod_can_opt_out_and_in_again(kubernetes, node_agent, contain,
 
 def test_an_excluded_pod_fills_no_map_yet_contends(kubernetes, node_agent, contain, telemetry):
     hidden, neighbour = kubernetes.pod(annotations=OPTED_OUT), kubernetes.pod()
-    agent = node_agent("--max-spans-per-second", "0", env=kubernetes.environment)
+    env = kubernetes.environment | {"OTEL_CUDA_OPT_OUT_EXEMPTS": "true"}
+    agent = node_agent("--max-spans-per-second", "0", env=env)
     varied = script("""
         gpu = Gpu()
         pause()

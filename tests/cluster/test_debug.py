@@ -8,6 +8,7 @@ from otel_cuda.signals.telemetry import Telemetry
 from tests.cluster import images
 from tests.cluster.application import BYTES_PER_REQUEST, LAUNCHES_PER_REQUEST
 from tests.harness.agent import OTEL_CUDA
+from tests.harness.processes import wait_until
 from tools.manifests import DEPLOY
 
 pytestmark = pytest.mark.timeout(1200)
@@ -197,17 +198,45 @@ def test_mistakes_get_one_clear_error(workloads, debug, tmp_path):
     assert workloads.restarts("server") == [0]
 
 
-def test_a_pod_without_room_for_it_is_not_harmed(workloads, debug):
-    workloads.create(
-        "Pod", "tight", workloads.container() | {"resources": {"limits": {"memory": "64Mi"}}}
-    )
+def start_limited(workloads, memory):
+    limits = {"resources": {"limits": {"memory": memory}}}
+    workloads.create("Pod", "limited", workloads.container() | limits)
     workloads.open_gate()
-    workloads.wait_for("tight", "warm")
-    processes = workloads.processes("tight")
+    workloads.wait_for("limited", "warm")
+    return workloads.processes("limited")
 
-    assert "memory limit" in finish(debug("tight", "--duration=1s"), 1)
-    assert workloads.restarts("tight") == [0]
-    assert workloads.processes("tight") == processes
+
+def test_a_pod_without_room_for_it_is_not_harmed(workloads, debug):
+    processes = start_limited(workloads, "96Mi")
+
+    output = " ".join(finish(debug("limited", "--duration=1s"), 1).split())
+    assert "of its memory limit left, and tracing needs 192.0 MiB." in output
+    assert "Raise the limit, or use the DaemonSet." in output
+    assert "Tracing for" not in output
+    assert tracers(workloads, "limited")[0]["state"]["terminated"]["reason"] != "OOMKilled"
+    assert workloads.processes("limited") == processes
+
+
+def test_it_gives_way_when_the_pod_needs_the_memory(workloads, debug):
+    processes = start_limited(workloads, "320Mi")
+    session = debug("limited", "--duration=10m")
+    read_until(session, "launches/s")
+
+    # This fits the limit alone, and not beside the agent.
+    grows = """if True:
+        import time
+        held = []
+        for _ in range(260):
+            held.append(b"x" * (1 << 20))
+            time.sleep(0.02)
+        print(len(held))
+    """
+    assert workloads.kubectl("exec", "limited", "--", "python", "-c", grows) == "260\n"
+    output = " ".join(finish(session, 1).split())
+    assert "of its memory limit left" in output
+    assert "Launches" in output
+    assert tracers(workloads, "limited")[0]["state"]["terminated"]["reason"] != "OOMKilled"
+    assert workloads.processes("limited") == processes
 
 
 def test_it_says_so_when_the_target_ends_first(workloads, debug):
@@ -218,5 +247,10 @@ def test_it_says_so_when_the_target_ends_first(workloads, debug):
     workloads.open_gate()
 
     assert "as happens when its target ends" in finish(session, 1)
-    (status,) = workloads.wait_for("brief", "served")["status"]["containerStatuses"]
-    assert status["state"]["terminated"]["exitCode"] == 0
+
+    def ending():
+        (status,) = workloads.wait_for("brief", "served")["status"]["containerStatuses"]
+        return status["state"].get("terminated")
+
+    # The kubelet may report the debug container's end before its target's.
+    assert wait_until(ending, "the target's end")["exitCode"] == 0

@@ -11,6 +11,7 @@ import pytest
 from rich.console import Console
 
 from otel_cuda.debug import refusals
+from otel_cuda.debug.container import ephemeral_container
 from otel_cuda.debug.pod import Pod, choose_target
 from otel_cuda.debug.stream import decode
 from otel_cuda.debug.view import View
@@ -88,6 +89,23 @@ def test_the_default_container_has_a_gpu_or_is_kubectls():
     assert choose_target(pod(proxy, app, model, annotations=marked), None).container_id == "model"
     assert choose_target(pod(proxy, app, annotations=marked), None).container == "app"
     assert choose_target(pod(proxy, app), None).container == "proxy"
+
+
+LIMITED = {"resources": {"limits": {"memory": "1Gi"}}}
+
+
+@pytest.mark.parametrize(
+    ("spec", "tracers"),
+    [
+        ({}, "1"),
+        ({"initContainers": [{"name": "unlimited"}]}, "0"),
+        ({"initContainers": [{"name": "unlimited"}], **LIMITED}, "1"),
+        ({"ephemeralContainers": [{"name": "otel-cuda-0a0b0c"}, {"name": "shell"}]}, "2"),
+    ],
+)
+def test_the_tracer_is_told_how_many_share_the_pods_memory_limit(spec, tracers):
+    target = choose_target(pod({"name": "app", **LIMITED}, **spec), None)
+    assert ephemeral_container("new", target, "agent", 5, 100)["command"][-1] == tracers
 
 
 def test_a_pod_in_a_user_namespace_is_refused():

@@ -1,6 +1,7 @@
 """The four incidents run side by side, each on a simulated node of its own."""
 
 import contextlib
+import json
 import os
 import re
 import signal
@@ -15,10 +16,12 @@ from otel_cuda.demo.receiver import Receiver
 from otel_cuda.discovery import cgroups
 from otel_cuda.signals.telemetry import Telemetry
 from otel_cuda.sim.node import SimulatedNode
+from tests.dashboards.shipped import OF_INCIDENTS_ALONE
 from tests.findings.histories import diagnosed, otel_cuda
 from tests.findings.prometheus_server import fetch, free_address, start_prometheus
 from tests.harness.agent import OTEL_CUDA, Agent
 from tests.harness.processes import children_of, wait_until
+from tools.dashboards.files import RULES
 
 EXPECTED = {
     "logging-deploy": ("host_copy_regression", r"to \d\.\d MB/s with version 1\.4\.1"),
@@ -43,6 +46,11 @@ def found(document):
     ]
 
 
+def firing(url):
+    alerts = json.loads(fetch(f"{url}/api/v1/alerts"))["data"]["alerts"]
+    return {alert["labels"]["alertname"] for alert in alerts if alert["state"] == "firing"}
+
+
 def test_each_gets_its_finding_and_no_other_in_time_at_default_settings(probes, start, tmp_path):
     with contextlib.ExitStack() as stack:
         runs = {}
@@ -65,7 +73,7 @@ def test_each_gets_its_finding_and_no_other_in_time_at_default_settings(probes, 
             }
             for index, (name, run) in enumerate(runs.items())
         ]
-        url = start_prometheus(start, tmp_path, scrapes)
+        url = start_prometheus(start, tmp_path, scrapes, [RULES])
         for run in runs.values():
             run.onset = float(run.agent.process.stdout.readline())
         for name, run in runs.items():
@@ -82,6 +90,7 @@ def test_each_gets_its_finding_and_no_other_in_time_at_default_settings(probes, 
             ((service, finding),) = wait_until(lambda q=query: found(diagnosed(*q)), name)
             assert (service, finding["type"]) == ("chat", kind)
             assert re.search(words, finding["cause"])
+        wait_until(lambda: firing(url) >= {*OF_INCIDENTS_ALONE}, "the incidents' alerts")
 
     for name, (kind, words) in EXPECTED.items():
         run = runs[name]

@@ -15,6 +15,7 @@ DEFAULTS = {
     "OTEL_METRIC_EXPORT_INTERVAL": "300",
     "OTEL_BSP_SCHEDULE_DELAY": "100",
 }
+SLOW_COPY = {"OTEL_CUDA_BLOCKING_COPY_THRESHOLD": f"{200 * PATIENCE:.0f}ms"}
 
 
 class Agent:
@@ -34,7 +35,7 @@ class Agent:
     @property
     def messages(self):
         """What it said beyond its routine lines."""
-        routine = re.compile(r"otel-cuda: (Ready\.|Tracing the )")
+        routine = re.compile(r"otel-cuda: (Ready\.|Tracing the |Compiling the probes)")
         return [line for line in self.stderr.splitlines() if not routine.match(line)]
 
     @property

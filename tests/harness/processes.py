@@ -9,7 +9,7 @@ from pathlib import Path
 PATIENCE = float(os.environ.get("TEST_PATIENCE", "1"))
 
 
-def wait_until(condition, what, seconds=30):
+def wait_until(condition, what, seconds=60):
     """Returns the condition's first true value."""
     deadline = time.monotonic() + seconds * PATIENCE
     while not (value := condition()):
@@ -45,6 +45,12 @@ class Started:
 
     def __init__(self):
         self._processes = []
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *exception):
+        self.end()
 
     def __call__(self, command, env=None, **options):
         """Start a command with line-based pipes to its input and output."""

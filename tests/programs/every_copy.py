@@ -85,6 +85,20 @@ failed_at = ctypes.c_size_t()
 each("cuMemcpyBatchAsync", ASYNCHRONOUS, lambda n: (*batch(n), ctypes.byref(failed_at), stream))
 each("cuMemcpyBatchAsync_v2", ASYNCHRONOUS, lambda size: (*batch(size), stream))
 
+
+def boxes(size, ends):
+    """Each is 3 rows by 2 layers, between two pointers."""
+    return b"".join(
+        words(1, source, 0, 0, 0, 1, target, 0, 0, 0, size + index, 3, 2, 1)
+        for index, (source, target) in enumerate(ends)
+    )
+
+
+mixed = [(host, first), (first, host), (first, second)] * 30
+each("cuMemcpy3DBatchAsync", ASYNCHRONOUS, lambda n: (90, boxes(n, mixed), None, 0, stream))
+each("cuMemcpy3DBatchAsync_v2", ASYNCHRONOUS, lambda n: (90, boxes(n, mixed), 0, stream))
+each("cuMemcpy3DWithAttributesAsync", ASYNCHRONOUS, lambda n: (boxes(n, mixed[1:]), 0, stream))
+
 for ends in (
     ((HOST, host), (DEVICE, first)),
     ((DEVICE, first), (HOST, host)),

@@ -15,7 +15,8 @@ PLAIN = """
     CtxPopCurrent_v2 CtxCreate_v2 CtxCreate_v3 CtxCreate_v4 CtxDestroy_v2 DevicePrimaryCtxRetain
     DevicePrimaryCtxRelease CtxGetCurrent CtxGetDevice CtxGetDevice_v2 DeviceGetUuid
     DeviceGetUuid_v2 ModuleGetFunction LibraryGetKernel KernelGetFunction ModuleUnload
-    LibraryUnload GetProcAddress GetProcAddress_v2
+    LibraryUnload GetProcAddress GetProcAddress_v2 Launch LaunchGrid LaunchGridAsync
+    LaunchCooperativeKernelMultiDevice
 """
 WITH_PTSZ = """
     LaunchKernel LaunchKernelEx LaunchCooperativeKernel GraphLaunch StreamSynchronize
@@ -23,7 +24,8 @@ WITH_PTSZ = """
     MemcpyPeerAsync MemcpyAsync MemcpyBatchAsync MemcpyBatchAsync_v2 MemcpyWithAttributesAsync
     Memcpy2DAsync_v2 Memcpy3DAsync_v2 Memcpy3DPeerAsync MemAllocAsync MemAllocFromPoolAsync
     MemFreeAsync StreamBeginCapture StreamBeginCapture_v2 StreamBeginCaptureToGraph
-    StreamEndCapture EventRecord EventRecordWithFlags StreamWaitEvent
+    StreamEndCapture EventRecord EventRecordWithFlags StreamWaitEvent Memcpy3DBatchAsync
+    Memcpy3DBatchAsync_v2 Memcpy3DWithAttributesAsync
 """
 WITH_PTDS = """
     MemcpyHtoD_v2 MemcpyDtoH_v2 MemcpyDtoD_v2 MemcpyHtoA_v2 MemcpyAtoH_v2 MemcpyPeer Memcpy
@@ -113,7 +115,7 @@ def test_no_export_follows_a_made_up_handle_or_a_null_pointer(node, run, argumen
     if argument:
         # Only handles and copied addresses can be checked; other pointers are taken on trust.
         checked = (
-            r"Synchronize|Query|Destroy|Unload|Free|Record|Launch(?!KernelEx)"
+            r"Synchronize|Query|Destroy|Unload|Free|Record|Launch(?!KernelEx|.*MultiDevice)"
             r"|cuMemcpy(?!2D|3D|Batch)"
         )
         names = [name for name in names if re.search(checked, name)]

@@ -20,6 +20,7 @@ def settings(**variables):
         ({"ENDPOINT": "http://[::1]:9", "PROTOCOL": "grpc"}, "grpc http://[::1]:9"),
         ({"ENDPOINT": "http://a", "TRACES_ENDPOINT": "http://b/x"}, "http/protobuf http://b:80/x"),
         ({"ENDPOINT": "http://a:1", "TRACES_ENDPOINT": ""}, "grpc http://a:1"),
+        ({"ENDPOINT": "unix:///run/a b.sock"}, "grpc unix:///run/a b.sock"),
     ],
 )
 def test_the_endpoint_for_spans(variables, expected):
@@ -49,6 +50,7 @@ def test_samplers(sampler, root, child):
     [
         ("EXPORTER_OTLP_ENDPOINT", "ftp://a"),
         ("EXPORTER_OTLP_ENDPOINT", "http://a:port"),
+        ("EXPORTER_OTLP_ENDPOINT", "unix://relative.sock"),
         ("EXPORTER_OTLP_PROTOCOL", "http/json"),
         ("EXPORTER_OTLP_CERTIFICATE", "/absent.pem"),
         ("METRIC_EXPORT_INTERVAL", "10s"),

@@ -21,6 +21,7 @@ def readable():
         (b"f", "f"),
         (b"_Z3addPKfPfi", "add(float const*, float*, int)"),
         (b"_ZN2at6native6reduceILi512ENS0_8Re", "at::native::reduce(...)"),
+        (b"_ZN2at12_GLOBAL__N_14fillILi512ENS0_8Re", "at::(anonymous namespace)::fill(...)"),
         (b"_Z!", "_Z!"),
     ],
 )

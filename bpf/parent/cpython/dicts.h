@@ -43,7 +43,10 @@ INLINE bool locate_entries(struct dict_entries *entries, u64 keys, u32 python_mi
 GLOBAL u32 index_of_name(u64 key, u32 count, u32 stride, u32 name, u32 text_offset)
 {
     NO_UNROLL
-    for (u32 index = 0; index < count && index < MOST_ENTRIES; index++, key += stride) {
+    for (u64 index = 0; index < MOST_ENTRIES; index++, key += stride) {
+        PIN(index);
+        if (index >= count)
+            break;
         if (is_python_name(READ_USER(u64, key), name, text_offset))
             return index;
     }

@@ -3,7 +3,6 @@
 import os
 from collections import OrderedDict
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from otel_cuda.discovery.elf import Elf, ElfError, Segment
 from otel_cuda.discovery.maps import Mapping, mappings
@@ -51,7 +50,7 @@ class CodeFiles:
 
     def of(self, pid: int) -> list[LoadedFile]:
         """The executable first. Raises OSError if the process has gone or may not be read."""
-        executable = _identity(Path(f"/proc/{pid}/exe").stat())
+        executable = _identity(os.stat(f"/proc/{pid}/exe"))
         files: dict[_FileIdentity, LoadedFile] = {}
         for mapping in mappings(pid, b" r-xp "):
             if not (mapping.inode and mapping.executable):
@@ -88,7 +87,7 @@ def _identity(status: os.stat_result) -> _FileIdentity:
 
 def _status(mapping: Mapping) -> os.stat_result:
     try:
-        return Path(f"/proc/{mapping.pid}/map_files/{mapping.start:x}-{mapping.end:x}").stat()
+        return os.stat(f"/proc/{mapping.pid}/map_files/{mapping.start:x}-{mapping.end:x}")
     except OSError:
         with mapping.open() as file:
             return os.fstat(file.fileno())

@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import replace
-from pathlib import Path
 
 from otel_cuda.discovery.parents.hints import ParentHints
 
@@ -13,7 +12,7 @@ _HEADER = re.compile(rb"([0-9a-f]{2})-([0-9a-f]{32})-([0-9a-f]{16})-([0-9a-f]{2}
 
 def add_traceparent(pid: int, hints: ParentHints, notes: list[str]) -> ParentHints:
     try:
-        with Path(f"/proc/{pid}/environ").open("rb") as environment:
+        with open(f"/proc/{pid}/environ", "rb") as environment:
             variable = _VARIABLE.search(environment.read(_MAX_ENVIRONMENT_BYTES))
     except OSError as error:
         notes.append(f"Its environment cannot be read for TRACEPARENT: {error.strerror}.")

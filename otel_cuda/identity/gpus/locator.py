@@ -22,7 +22,7 @@ class _Inquiry:
 class GpuLocator:
     """Answers go in `Process.gpus`. A device is the ordinal plus 1, or 0 for an unknown context."""
 
-    def __init__(self, sources: GpuSources, on_answer: Callable[[Workload], None]) -> None:
+    def __init__(self, sources: GpuSources, on_answer: Callable[[Workload, Process], None]) -> None:
         self._sources = sources
         self._on_answer = on_answer
         self._inquiries: dict[tuple[Process, int], _Inquiry] = {}
@@ -67,7 +67,8 @@ class GpuLocator:
 
     def forget(self, process: Process) -> None:
         self._inquiries = {k: v for k, v in self._inquiries.items() if k[0] is not process}
-        self._retries = {k: v for k, v in self._retries.items() if k[0] is not process}
+        for device in process.gpus:
+            self._retries.pop((process, device), None)
 
     def _without_asking(self, process: Process, ordinal: int) -> str | None:
         if not self._sources.know_devices and ordinal in process.uuids:
@@ -91,4 +92,4 @@ class GpuLocator:
 
     def _answer(self, workload: Workload, process: Process, device: int, gpu: str | None) -> None:
         process.gpus[device] = gpu
-        self._on_answer(workload)
+        self._on_answer(workload, process)

@@ -28,15 +28,25 @@ class Metadata(_Object):
     next_page: str = msgspec.field(default="", name="continue")
 
 
+class Resources(_Object):
+    limits: dict[str, str | float] = {}
+
+
 class ContainerSpec(_Object):
     name: str = ""
     image: str = ""
+    resources: Resources | None = None
+
+
+class ResourceClaim(_Object):
+    name: str = ""
 
 
 class PodSpec(_Object):
     containers: list[ContainerSpec] | None = None
     init_containers: list[ContainerSpec] = []
     ephemeral_containers: list[ContainerSpec] = []
+    resource_claims: list[ResourceClaim] = []
 
 
 class Termination(_Object):

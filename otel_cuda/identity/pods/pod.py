@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
-from otel_cuda.identity.pods.objects import Metadata, PodObject, PodStatus
+from otel_cuda.identity.pods.objects import ContainerSpec, Metadata, PodObject, PodStatus
 from otel_cuda.text import inert
 
 OPT_OUT_ANNOTATION = "otel-cuda.io/trace"
@@ -18,6 +18,7 @@ SELF_DESCRIBED = (
 _RESOURCE_ANNOTATION = "resource.opentelemetry.io/"
 _MIRROR_ANNOTATION = "kubernetes.io/config.mirror"
 _OWNERS = {"apps": ("ReplicaSet", "StatefulSet", "DaemonSet"), "batch": ("Job",)}
+_GPU_RESOURCE = re.compile(r"^nvidia\.com/|/.*(gpu|vcuda)", re.IGNORECASE)
 _MAX_CONTAINERS = 64
 _MINUTES_OF_CLOCK_SKEW = 10
 _MINUTES_OF_RETRIES = 30 * 24 * 60
@@ -36,6 +37,8 @@ class Pod:
     """The service attributes in its annotations."""
     labels: dict[str, str]
     opted_out: bool
+    requested_gpu: bool
+    """Or claimed a device of any kind, which the pod alone does not name."""
     finished: bool
     images: dict[str, str]
     """By container name."""
@@ -56,14 +59,34 @@ def pod_of(found: PodObject, label_keys: Collection[str]) -> Pod:
         cgroup_uid=inert((is_mirror and annotations.get(_MIRROR_ANNOTATION)) or metadata.uid),
         namespace=inert(metadata.namespace),
         name=inert(metadata.name),
-        owners={f"k8s.{kind}.name": inert(name) for kind, name in _owners(metadata)},
+        owners=owner_attributes(metadata),
         described={key: inert(value) for key, value in described if value},
         labels={key: metadata.labels[key] for key in label_keys if key in metadata.labels},
         opted_out=annotations.get(OPT_OUT_ANNOTATION, "").strip().lower() == "false",
+        requested_gpu=bool(spec.resource_claims) or any(map(_requests_gpu, specs)),
         finished=found.status.phase in ("Succeeded", "Failed"),
         images={inert(each.name): inert(each.image, 512) for each in specs[:_MAX_CONTAINERS]},
         containers=dict(_container_ids(found.status)),
     )
+
+
+def owner_attributes(metadata: Metadata) -> dict[str, str]:
+    return {f"k8s.{kind}.name": inert(name) for kind, name in _owners(metadata)}
+
+
+def split_image(image: str) -> tuple[str, str]:
+    """Its name, and its tag and digest."""
+    reference, _, digest = image.partition("@")
+    name, _, tag = reference.rpartition(":")
+    if not name or "/" in tag:
+        name, tag = reference, ""
+    return name, "@".join(filter(None, (tag, digest)))
+
+
+def _requests_gpu(container: ContainerSpec) -> bool:
+    """A device is requested by its limit. Schedulers that share GPUs have names of their own."""
+    limits = container.resources.limits if container.resources else {}
+    return any(_GPU_RESOURCE.search(name) and str(amount) != "0" for name, amount in limits.items())
 
 
 def _container_ids(status: PodStatus) -> Iterator[tuple[str, str]]:

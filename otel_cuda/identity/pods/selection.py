@@ -1,7 +1,7 @@
-"""Which pods' telemetry is exported."""
+"""Which pods are traced."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from otel_cuda.identity.pods.labels import LabelSelector
 from otel_cuda.identity.pods.pod import Pod
@@ -13,6 +13,8 @@ class Selection:
     excluded_namespaces: Collection[str] = ()
     labels: LabelSelector | None = None
     excluded_labels: LabelSelector | None = None
+    opt_out_exempts: bool = field(default=False, compare=False)
+    """Whether a pod that opts out is also spared the security rules."""
 
     @property
     def label_keys(self) -> set[str]:
@@ -22,7 +24,7 @@ class Selection:
         """`pod` is None for a workload outside any pod, or whose pod is not known."""
         if pod is None:
             return not self.namespaces and not self.labels
-        return self._selects(pod) and not pod.opted_out
+        return self._selects(pod) and not (pod.opted_out and self.opt_out_exempts)
 
     def _selects(self, pod: Pod) -> bool:
         """The operator's choice, as against the pod's own."""

@@ -27,8 +27,10 @@ static result create_3d(struct array **created, const struct descriptor_3d *want
     REQUIRE(created && wanted && wanted->format < sizeof channel_bytes, INVALID_VALUE);
     REQUIRE(wanted->channels == 1 || wanted->channels == 2 || wanted->channels == 4, INVALID_VALUE);
     REQUIRE(MAX(wanted->width, MAX(wanted->height, wanted->depth)) <= MAX_EXTENT, INVALID_VALUE);
+    size_t element_bytes = wanted->channels * channel_bytes[wanted->format];
     struct array array = {
-        .row_bytes = wanted->width * wanted->channels * channel_bytes[wanted->format],
+        .element_bytes = element_bytes,
+        .row_bytes = wanted->width * element_bytes,
         .height = MAX(wanted->height, 1),
         .depth = MAX(wanted->depth, 1),
     };

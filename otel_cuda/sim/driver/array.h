@@ -5,5 +5,5 @@
 
 struct array {
     uint64_t address;
-    size_t row_bytes, height, depth;
+    size_t element_bytes, row_bytes, height, depth;
 };

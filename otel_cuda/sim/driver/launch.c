@@ -1,5 +1,7 @@
 #include "launch.h"
 
+#include <string.h>
+
 #include "capture.h"
 #include "context.h"
 #include "export.h"
@@ -11,6 +13,13 @@
 struct launch_config {
     struct shape shape;
     struct stream *stream;
+};
+
+// CUDA_LAUNCH_PARAMS.
+struct listed_launch {
+    const struct function *function;
+    struct launch_config config;
+    void **arguments;
 };
 
 static unsigned __int128 volume(struct dimensions size)
@@ -54,6 +63,35 @@ static result launch(const struct function *function, const struct launch_config
     return SUCCESS;
 }
 
+static result set_block_shape(struct function *function, unsigned x, unsigned y, unsigned z)
+{
+    REQUIRE(function_is_launchable(function), INVALID_HANDLE);
+    memcpy(function->block, (unsigned[]){x, y, z}, sizeof function->block);
+    return SUCCESS;
+}
+
+static result launch_grid(const struct function *function, unsigned width, unsigned height,
+                          struct stream *stream)
+{
+    struct launch_config config = {.shape.grid = {width, height, 1}, .stream = stream};
+    if (function_is_launchable(function))
+        memcpy(&config.shape.block, function->block, sizeof function->block);
+    return launch(function, &config);
+}
+
+static result launch_listed(const struct listed_launch *list, unsigned devices)
+{
+    TRY(launch(list ? list->function : NULL, list ? &list->config : NULL));
+    for (unsigned index = 1; index < devices; index++) {
+        struct stream *stream = list[index].config.stream;
+        struct operation operation;
+        TRY(stream_use(&stream));
+        TRY(launch_plan(list[index].function, &list[index].config.shape, &operation));
+        stream_queue(stream, operation.nanoseconds);
+    }
+    return SUCCESS;
+}
+
 #define SHAPE_PARAMETERS                                                                           \
     unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x, unsigned block_y,         \
         unsigned block_z, unsigned shared_bytes, struct stream *stream
@@ -72,3 +110,17 @@ EXPORT_PTSZ(cuLaunchKernelEx, , 11060, NEEDS_NOTHING,
             (const struct launch_config *config, struct function *function, void **arguments,
              void **extra),
             launch(function, config));
+
+// Deprecated, and still in NVIDIA's driver.
+EXPORT(cuFuncSetBlockShape, , 2000, NEEDS_INIT, (struct function * function, int x, int y, int z),
+       set_block_shape(function, x, y, z));
+EXPORT(cuLaunch, , 2000, NEEDS_NOTHING, (struct function * function),
+       launch_grid(function, 1, 1, NULL));
+EXPORT(cuLaunchGrid, , 2000, NEEDS_NOTHING, (struct function * function, int width, int height),
+       launch_grid(function, width, height, NULL));
+EXPORT(cuLaunchGridAsync, , 2000, NEEDS_NOTHING,
+       (struct function * function, int width, int height, struct stream *stream),
+       launch_grid(function, width, height, stream));
+EXPORT(cuLaunchCooperativeKernelMultiDevice, , 9000, NEEDS_NOTHING,
+       (const struct listed_launch *list, unsigned devices, unsigned flags),
+       launch_listed(list, devices));

@@ -61,7 +61,8 @@ static result look_up(enum handle_type type, struct function **found, struct mod
         function = function->next;
     if (!function) {
         REQUIRE(function = handle_create(member_type(type), sizeof *function), OUT_OF_MEMORY);
-        *function = (struct function){named, module->context, NULL, module->functions};
+        *function = (struct function){
+            .tally = named, .context = module->context, .next = module->functions};
         module->functions = function;
     }
     return STORE(found, function);

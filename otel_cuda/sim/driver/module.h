@@ -8,6 +8,7 @@ struct function {
     struct kernel_tally *tally;
     const struct context *context; // Null for a library's, which run in any context.
     struct function *of_kernel;    // The CUfunction that stands for this CUkernel.
+    unsigned block[3];             // For the launch calls that take none.
     struct function *next;
 };
 

@@ -1,0 +1,1 @@
+"""Keeps what the launch probes cost each process under --max-overhead."""

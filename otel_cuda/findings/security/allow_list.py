@@ -1,0 +1,102 @@
+"""`unauthorized_kernel`: a kernel is outside the allow-list, or cannot be shown to be inside."""
+
+from collections import deque
+from collections.abc import Iterator
+
+from otel_cuda.findings.finding import FindingType
+from otel_cuda.findings.security.alarm import HOLD_SECONDS, Alarm, Confidence, Sighting
+from otel_cuda.findings.security.kernel_names import shown
+from otel_cuda.identity.directory import UNKNOWN_KERNEL
+from otel_cuda.policy.globs import Globs, allows_kernel
+from otel_cuda.policy.model import Terms
+from otel_cuda.signals.caller import Caller
+
+_NAMED = 5
+_COUNTED = 1000
+
+
+def allows_everything(allowed: Globs) -> bool:
+    """Even a kernel whose name is unknown."""
+    return "*" in allowed.patterns
+
+
+def is_forbidden(allowed: Globs, name: str) -> bool:
+    return name != UNKNOWN_KERNEL and not allows_kernel(allowed, name)
+
+
+class AllowList:
+    """Keeps the newest offenders, so that one that goes on cannot hide the next."""
+
+    def __init__(self) -> None:
+        self._allowed: Globs | None = None
+        self._offenders: set[int] = set()
+        """As hashes, since a workload chooses how long its names are."""
+        self._newest: deque[tuple[str, Caller, int]] = deque(maxlen=_NAMED)
+        self._last_offence = 0.0
+
+    def judge(self, sighting: Sighting, terms: Terms) -> Iterator[Alarm]:
+        allowed, sample = terms.kernels, sighting.sample
+        if allowed != self._allowed or sample.end - self._last_offence > HOLD_SECONDS:
+            self._allowed = allowed
+            self._offenders.clear()
+            self._newest.clear()
+        if allowed is None or allows_everything(allowed):
+            return
+        offences = [(n, c) for c in sighting.callers for n in c.names if is_forbidden(allowed, n)]
+        for name, caller in offences:
+            self._note(name, caller)
+        if offences:
+            self._last_offence = sample.end
+            yield self._forbidden(terms, sample.start)
+        if nameless := next(filter(_unverified_launches, sighting.callers), None):
+            yield _unverified(nameless, terms, sample.start)
+
+    def _note(self, name: str, caller: Caller) -> None:
+        if hash(name) not in self._offenders:
+            self._newest.appendleft((name, caller.bare(), caller.kernels[name]))
+            if len(self._offenders) < _COUNTED:
+                self._offenders.add(hash(name))
+
+    def _forbidden(self, terms: Terms, since: float) -> Alarm:
+        (name, caller, launches), count = self._newest[0], len(self._offenders)
+        did = f"launched {shown(name)}" if launches else f"captured {shown(name)} into a graph"
+        others = f", one of {'over ' * (count == _COUNTED)}{count:,} kernels" if count > 1 else ","
+        return Alarm(
+            FindingType.UNAUTHORIZED_KERNEL,
+            "allow_list",
+            Confidence.HIGH,
+            caller,
+            f"{did}{others} outside the workload's allow-list",
+            "find out what code it runs, then stop it or add the kernel to the policy",
+            {
+                "cuda.kernel.name": name,
+                "finding.launches": launches,
+                "finding.kernels": ", ".join(shown(each) for each, _, _ in self._newest),
+                "finding.kernels.count": count,
+                "finding.policy.rule": terms.origin,
+            },
+            since,
+            novelty=hash(name),
+        )
+
+
+def _unverified_launches(caller: Caller) -> float:
+    graphs = 0 if caller.has_captured else caller.graph_launches
+    return caller.kernels[UNKNOWN_KERNEL] + graphs + (UNKNOWN_KERNEL in caller.captured)
+
+
+def _unverified(caller: Caller, terms: Terms, since: float) -> Alarm:
+    return Alarm(
+        FindingType.UNAUTHORIZED_KERNEL,
+        "unverified",
+        Confidence.LOW,
+        caller,
+        "launched kernels whose names are unknown, so they are unverified against its allow-list",
+        "if it started before the agent, restart it so that they can be checked",
+        {
+            "cuda.kernel.name": UNKNOWN_KERNEL,
+            "finding.launches": round(_unverified_launches(caller)),
+            "finding.policy.rule": terms.origin,
+        },
+        since,
+    )

@@ -1,0 +1,161 @@
+"""`crypto_mining`: by a kernel's name, or by a process that does one thing and returns nothing."""
+
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from otel_cuda import units
+from otel_cuda.findings.finding import Evidence, FindingType
+from otel_cuda.findings.security.alarm import STEP_SECONDS, Alarm, Confidence, Sighting
+from otel_cuda.findings.security.kernel_names import purpose_of, shown
+from otel_cuda.policy.model import Terms
+from otel_cuda.signals.caller import Caller, Shape
+from otel_cuda.signals.sample import Sample
+
+_WINDOW_SECONDS = 29.0
+# A burn-in test or a solver behaves the same, and is mostly told by its library's kernels.
+_LIBRARY_SECONDS = 300.0
+_FEW_SHAPES = 5
+_REPEATED_SHARE = 0.97
+_LEAST_WAITING = 0.85
+_MOST_BYTES_PER_SECOND = 50e3
+# A graph may hold any number of kernels, so its launches say nothing of how few there are.
+_MOST_GRAPH_SHARE = 0.02
+_STEP_TOLERANCE = 0.7
+
+
+@dataclass(slots=True)
+class _Stint:
+    seconds: float = 0
+    launches: float = 0
+    library_launches: float = 0
+    graph_launches: float = 0
+    waiting_seconds: float = 0
+    copied_bytes: float = 0
+    shapes: Counter[Shape] = field(default_factory=Counter)
+
+    @classmethod
+    def of(cls, caller: Caller, sample: Sample) -> "_Stint":
+        return cls(
+            sample.seconds,
+            caller.launches,
+            sum(n for name, n in caller.kernels.items() if purpose_of(name).is_from_library),
+            caller.graph_launches,
+            # Its threads' waits may overlap, and the workload's time counts them once.
+            min(caller.blocked_ns / 1e9, sample.waiting_seconds),
+            caller.copied_bytes,
+            caller.shapes,
+        )
+
+    @classmethod
+    def joined(cls, parts: Iterable["_Stint"]) -> "_Stint":
+        whole = cls()
+        for part in parts:
+            whole.seconds += part.seconds
+            whole.launches += part.launches
+            whole.library_launches += part.library_launches
+            whole.graph_launches += part.graph_launches
+            whole.waiting_seconds += part.waiting_seconds
+            whole.copied_bytes += part.copied_bytes
+            whole.shapes.update(part.shapes)
+        return whole
+
+    def is_like_mining(self, tolerance: float = 1) -> bool:
+        return (
+            self.launches > 0
+            and self.waiting_seconds >= self.seconds * _LEAST_WAITING * tolerance
+            and self.copied_bytes * tolerance <= self.seconds * _MOST_BYTES_PER_SECOND
+            and self.graph_launches <= self.launches * _MOST_GRAPH_SHARE
+            and sum(n for _, n in self.shapes.most_common(_FEW_SHAPES))
+            >= self.launches * _REPEATED_SHARE * tolerance
+        )
+
+
+class _Behavior:
+    """Of one process. It holds nothing while the process does anything else."""
+
+    def __init__(self) -> None:
+        self.suspect: _Stint | None = None
+        self.seconds = 0.0
+        self._steps: deque[_Stint] = deque()
+        self._short: _Stint | None = None
+
+    def add(self, stint: _Stint) -> None:
+        step = _Stint.joined([self._short, stint]) if self._short else stint
+        self._short = step if step.seconds < STEP_SECONDS else None
+        if self._short:
+            return
+        if not step.is_like_mining(_STEP_TOLERANCE):
+            self._steps.clear()
+            self.suspect, self.seconds = None, 0
+            return
+        self._steps.append(step)
+        self.seconds += step.seconds
+        while sum(s.seconds for s in self._steps) - self._steps[0].seconds >= _WINDOW_SECONDS:
+            self._steps.popleft()
+        window = _Stint.joined(self._steps)
+        is_suspect = window.seconds >= _WINDOW_SECONDS and window.is_like_mining()
+        self.suspect = window if is_suspect else None
+
+
+class Mining:
+    """Judges each process alone, so that a miner cannot hide in a busy container."""
+
+    def __init__(self) -> None:
+        self._behaviors: dict[int, _Behavior] = {}
+
+    def judge(self, sighting: Sighting, terms: Terms) -> Iterator[Alarm]:
+        if FindingType.CRYPTO_MINING in terms.ignored:
+            self._behaviors.clear()
+            return
+        before = self._behaviors
+        self._behaviors = {c.pid: before.get(c.pid) or _Behavior() for c in sighting.callers}
+        for caller in sighting.callers:
+            behavior = self._behaviors[caller.pid]
+            behavior.add(_Stint.of(caller, sighting.sample))
+            if caller.names and (alarm := _alarm(caller, behavior, sighting.sample)):
+                yield alarm
+
+
+def _alarm(caller: Caller, behavior: _Behavior, sample: Sample) -> Alarm | None:
+    named = next((name for name in caller.names if purpose_of(name).mining_algorithm), None)
+    algorithm = purpose_of(named).mining_algorithm if named else None
+    window, causes, confidence = behavior.suspect, [], Confidence.HIGH
+    if named:
+        causes.append(f"runs {shown(named)}, a kernel named after the mining algorithm {algorithm}")
+    elif not window:
+        return None
+    elif window.library_launches <= window.launches / 2:
+        confidence = Confidence.MEDIUM
+    elif behavior.seconds >= _LIBRARY_SECONDS:
+        confidence = Confidence.LOW
+    else:
+        return None
+    figures: Evidence = {}
+    if window:
+        shapes = sum(n >= window.launches / 100 for n in window.shapes.values())
+        waiting, rate = (
+            window.waiting_seconds / window.seconds,
+            window.copied_bytes / window.seconds,
+        )
+        causes.append(
+            f"has behaved like a miner for {units.period(behavior.seconds)}: it repeats "
+            f"{shapes} launch{'es' * (shapes > 1)} unchanged, waits {waiting:.0%} of the time and "
+            f"copies {units.byte_rate(rate)}"
+        )
+        figures = {
+            "finding.launch_shapes": shapes,
+            "finding.backpressure": waiting,
+            "finding.copies.bytes_per_second": rate,
+        }
+    kernel = named or max(caller.names, key=caller.kernels.__getitem__)
+    return Alarm(
+        FindingType.CRYPTO_MINING,
+        "_and_".join(["name"] * bool(named) + ["behavior"] * bool(window)),
+        confidence,
+        caller,
+        ", and ".join(causes),
+        "find out who started it, then stop it or, if it is honest work, ignore it in the policy",
+        {"finding.mining.algorithm": algorithm, "cuda.kernel.name": kernel, **figures},
+        since=sample.end - behavior.seconds if window else sample.start,
+    )

@@ -1,0 +1,48 @@
+"""`unauthorized_workload`: kernels are launched where none should be."""
+
+from collections.abc import Iterator
+from operator import attrgetter
+
+from otel_cuda.findings.finding import FindingType
+from otel_cuda.findings.security.alarm import Alarm, Confidence, Sighting
+from otel_cuda.policy.model import Terms, is_unplaced
+
+
+def judge(sighting: Sighting, terms: Terms) -> Iterator[Alarm]:
+    sample, confidence = sighting.sample, Confidence.HIGH
+    if not terms.may_use_gpu and is_unplaced(sample.subject):
+        basis, confidence = "unverified", Confidence.LOW
+        where = (
+            "in a pod that the API server has not described, so its right to a GPU is unverified"
+        )
+        next_step = "check that the agent can watch pods"
+    elif not terms.may_use_gpu:
+        basis = "policy"
+        where = "where the policy forbids it" if terms.origin else "and is not listed in the policy"
+        next_step = "find out who started it, then stop it or allow it in the policy"
+    elif sighting.requested_gpu is False and terms.needs_gpu_request:
+        basis, where = "no_gpu_request", "in a pod that was given no GPU"
+        next_step = (
+            "look for a privileged container or NVIDIA_VISIBLE_DEVICES in the pod, then stop it "
+            "or have it request a GPU"
+        )
+    else:
+        return
+    if caller := max(
+        (c for c in sighting.callers if c.launches), key=attrgetter("launches"), default=None
+    ):
+        busiest = caller.kernels.most_common(1)
+        yield Alarm(
+            FindingType.UNAUTHORIZED_WORKLOAD,
+            basis,
+            confidence,
+            caller,
+            f"launched kernels {where}",
+            next_step,
+            {
+                "finding.launches": round(caller.launches),
+                "cuda.kernel.name": busiest[0][0] if busiest else None,
+                "finding.policy.rule": terms.origin,
+            },
+            since=sample.start,
+        )
