@@ -6,16 +6,22 @@ import sys
 from pathlib import Path
 
 from benchmarks.agent_cost import agent_cost
-from benchmarks.call_cost import call_cost
+from benchmarks.call_cost import call_cost, thread_scaling
+from benchmarks.ceiling import ceiling
 from benchmarks.diagnose_cost import diagnose_cost
 from benchmarks.reaction import reaction
 from benchmarks.rig import DRIVER_VERSION, Rig
+from benchmarks.scale import idle, scale
 from otel_cuda.errors import UserError
 from otel_cuda.probes import requirements
 
 BENCHMARKS = {
     "calls": call_cost,
+    "threads": thread_scaling,
+    "ceiling": ceiling,
     "agent": agent_cost,
+    "idle": idle,
+    "scale": scale,
     "reaction": reaction,
     "diagnose": diagnose_cost,
 }

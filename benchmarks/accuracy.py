@@ -1,13 +1,12 @@
 """How often the rules are right on synthetic histories: `python -m benchmarks.accuracy`."""
 
-import argparse
 import statistics
 import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from random import Random
 
-from benchmarks.figures import Figure
+from benchmarks.figures import Figure, report, wants_tuning
 from benchmarks.synthetic.healthy import HEALTHY
 from benchmarks.synthetic.incidents import INCIDENTS, NEIGHBOUR
 from benchmarks.synthetic.replica import EPOCH
@@ -79,17 +78,13 @@ def _table(trials: list[Trial]) -> Iterable[str]:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tuning", action="store_true", help="Use those seeds, and list misses.")
-    tuning = parser.parse_args().tuning
+    tuning = wants_tuning(__doc__)
     trials = list(map(trial, TUNING_SEEDS if tuning else REPORTING_SEEDS))
     for each in trials:
         if tuning and not each.is_right:
             found = [f"{finding.type} on {finding.subject.name}" for finding in each.findings]
             print(f"seed {each.seed}, {each.scenario}, {each.spacing} s apart: {found}")
-    results = list(figures(trials))
-    print(*_table(trials), "", *results, sep="\n")
-    return any(figure.missed for figure in results)
+    return report(_table(trials), figures(trials))
 
 
 if __name__ == "__main__":

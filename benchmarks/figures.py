@@ -1,5 +1,7 @@
 """Measured figures, and how they stand to their targets."""
 
+import argparse
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 
@@ -15,8 +17,22 @@ class Figure:
         return self.at_most is not None and self.value > self.at_most
 
     def __str__(self) -> str:
-        digits = 0 if self.unit in ("ns", "ms") else 2
+        digits = 0 if self.unit in ("ns", "ms", "") else 2
         line = f"{self.name:<58}{self.value:>9,.{digits}f} {self.unit:<10}"
         if self.at_most is None:
             return line.rstrip()
         return f"{line} target {self.at_most:g}: {'MISSED' if self.missed else 'met'}"
+
+
+def wants_tuning(description: str | None) -> bool:
+    """Parses the command line of an accuracy benchmark."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--tuning", action="store_true", help="Use those seeds, and list misses.")
+    return bool(parser.parse_args().tuning)
+
+
+def report(table: Iterable[str], figures: Iterable[Figure]) -> bool:
+    """Prints both, and returns whether a target was missed."""
+    results = list(figures)
+    print(*table, "", *results, sep="\n")
+    return any(figure.missed for figure in results)

@@ -1,17 +1,16 @@
 """The processes that a benchmark runs: callers of the driver, and what watches them."""
 
 import contextlib
-import ctypes
 import os
 import shutil
 import signal
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+from benchmarks import usage
 from otel_cuda.cuda.functions import Family
 from otel_cuda.discovery.sites import Role, find_sites
 from otel_cuda.probes import libbpf, links
@@ -48,16 +47,16 @@ class Caller:
     def __init__(self, process: subprocess.Popen[str]) -> None:
         self.process = process
 
-    def nanoseconds_per_call(self, kind: str, calls: int, per_second: int = 0) -> float:
+    def nanoseconds_per_call(
+        self, kind: str, calls: int, per_second: int = 0, work_ns: int = 0, threads: int = 1
+    ) -> float:
         assert self.process.stdin and self.process.stdout
-        print(kind, calls, per_second, file=self.process.stdin, flush=True)
+        print(kind, calls, per_second, work_ns, threads, file=self.process.stdin, flush=True)
         return float(self.process.stdout.readline())
 
     def cpu_ns(self) -> int:
         """Of the process itself, with all its threads. Under an agent, that is the agent."""
-        clock = ctypes.c_int()
-        ctypes.CDLL(None).clock_getcpuclockid(self.process.pid, ctypes.byref(clock))
-        return time.clock_gettime_ns(clock.value)
+        return usage.cpu_ns(self.process.pid)
 
     def peak_rss_mib(self) -> float:
         status = Path(f"/proc/{self.process.pid}/status").read_text()
@@ -77,7 +76,7 @@ class Rig(contextlib.ExitStack):
         native.compile_host([source], self._folder / "plain")
         native.compile_host([source, include, "-DTHREAD_CONTEXT"], self._folder / "publishing")
         native.compile_host([source, "-shared", "-fPIC"], self._folder / "caller.so")
-        native.compile_bpf("benchmarks/empty.c", self._folder / "empty.o")
+        native.compile_bpf("benchmarks/floor.c", self._folder / "floor.o")
         self.programs: dict[str, list[str | Path]] = {
             "none": [self._folder / "plain"],
             "thread_context": [self._folder / "publishing"],
@@ -98,23 +97,23 @@ class Rig(contextlib.ExitStack):
         agent = [*_AGENT, "--library", driver, *flags]
         return self._caller([*agent, "--", *self.programs[source], driver], variables)
 
-    def on_the_floor(self) -> Caller:
+    def on_the_floor(self, on_entry: str = "empty", on_return: str = "empty") -> Caller:
         """Under empty entry and return probes, placed and linked as the agent's are."""
         driver, multi = self.driver(), links.has_multi_links()
-        program = libbpf.load(
-            (self._folder / "empty.o").read_bytes(),
+        programs = libbpf.load(
+            (self._folder / "floor.o").read_bytes(),
             uprobe_attach_type=links.ATTACH_UPROBE_MULTI if multi else 0,
             skipped=(),
             reused={},
-        ).programs["empty"]
+        ).programs
         attached = links.Links(multi)
         self.callback(links.detach, [attached])
         with driver.open("rb") as file:
             sites = find_sites(file, Role.DRIVER)
             wanted = (s for s in sites if s.function.family in (Family.LAUNCH, Family.WAIT))
             places = [(site.offset, 0) for site in wanted]
-            for on_return in (False, True):
-                attached.add(program, file, places, on_return=on_return)
+            attached.add(programs[on_entry], file, places, on_return=False)
+            attached.add(programs[on_return], file, places, on_return=True)
         return self.untraced(driver)
 
     @contextlib.contextmanager
@@ -132,10 +131,14 @@ class Rig(contextlib.ExitStack):
         if "@latency" not in output:
             sys.exit(f"bpftrace measured nothing:\n{output}")
 
-    def agent_on(self, pid: int, variables: Mapping[str, str]) -> subprocess.Popen[str]:
+    def agent_on(
+        self, pid: int, variables: Mapping[str, str], *others: int
+    ) -> subprocess.Popen[str]:
         """Returns once the agent is ready."""
         loud = {**variables, "OTEL_CUDA_LOG_LEVEL": "info"}
-        agent = self.start([*_AGENT, "--pid", str(pid)], loud, stderr=subprocess.PIPE)
+        agent = self.start(
+            [*_AGENT, *(f"--pid={each}" for each in (pid, *others))], loud, stderr=subprocess.PIPE
+        )
         if not any("Ready." in line for line in agent.stderr or ()):
             sys.exit("The agent did not start.")
         return agent
