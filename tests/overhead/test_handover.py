@@ -1,0 +1,40 @@
+"""The probe for everyone gives way to one for each process, and back, under running launches."""
+
+from otel_cuda import startup
+from otel_cuda.config import Settings
+from otel_cuda.discovery.sites import Role
+from otel_cuda.probes import abi, links
+from otel_cuda.probes.launch_links import Restriction
+from otel_cuda.probes.libraries import Libraries
+from otel_cuda.probes.readings import Readings
+from otel_cuda.probes.scope import Scope
+
+ONLY_LAUNCHES = ("wait", "copy", "memory", "capture", "capture_join", "names", "context")
+
+
+def test_no_launch_of_a_neighbour_is_lost_or_counted_twice(launcher, node, multi_links):
+    neighbour, restrained = launcher(), launcher()
+    settings = Settings(multi_links=multi_links, disabled_probes=ONLY_LAUNCHES)
+    programs = startup.load_programs(settings, whole_node=False, root_ratio=0, child_ratio=0)
+    Scope(programs, whole_node=False).select_pids([neighbour.pid, restrained.pid])
+    libraries = Libraries(programs)
+    try:
+        with node.library.open("rb") as file:
+            driver = libraries.ensure(file, str(node.library), Role.DRIVER, named=True)
+        libraries.launches.set_users(driver, {neighbour.pid: 1, restrained.pid: 1})
+        neighbour.launch_every(0)
+        for _ in range(8 if programs.multi_links else 1):
+            libraries.launches.restrict(restrained.pid, Restriction.NO_ENTRY)
+            assert (neighbour.is_trapped(), restrained.is_trapped()) == (True, False)
+            libraries.launches.restrict(restrained.pid, Restriction.NONE)
+            assert (neighbour.is_trapped(), restrained.is_trapped()) == (True, True)
+        neighbour.finish()
+    finally:
+        libraries.release(list(libraries))
+        links.detach([programs.tracepoints])
+
+    reading = Readings(programs.maps, programs.publish_change).read()
+    counted = sum(count.events for _, count in reading.kernel_counts)
+    timed = sum(n.events for key, n in reading.counts if key.metric == abi.Metric.LAUNCH_DURATION)
+    (tally,) = node.tallies()
+    assert counted == timed == tally.kernel_launches > 0

@@ -1,0 +1,73 @@
+import pytest
+
+from otel_cuda.ceiling.estimate import Calls, Estimator
+from otel_cuda.ceiling.plan import Load, plan_for
+from otel_cuda.ceiling.restraint import Exposure
+from otel_cuda.probes import abi
+from otel_cuda.probes.stopwatch import LaunchCost
+
+COST = LaunchCost(entry_ns=500, full_ns=1000)
+SECOND = 10**9
+
+
+@pytest.mark.parametrize(
+    ("load", "full_detail", "duty"),
+    [
+        (Load(0, 0), True, 1),
+        (Load(13_000, 0), True, 1),
+        (Load(15_000, 0), False, 1),
+        (Load(100_000, 0), False, 0.28),
+        (Load(100_000, 4000), False, 0.2),
+        (Load(100_000, 10**6), False, 0.06),
+    ],
+)
+def test_detail_goes_first_and_then_time(load, full_detail, duty):
+    plan = plan_for(load, COST, 0.02, offers_detail=True)
+    assert (plan.full_detail, plan.duty) == (full_detail, pytest.approx(duty))
+
+
+def calls_of(waiting_ns=0, **launches_by_handle):
+    calls = Calls(waiting_ns=waiting_ns)
+    for handle, launches in launches_by_handle.items():
+        key = abi.KernelKey(1, ord(handle), 0, 32, 5, True, 1, 0, False)
+        calls.add(key, abi.Count(launches, 7 * launches))
+    return calls
+
+
+@pytest.mark.parametrize(("waiting_ns", "expected"), [(0, 1_000_000), (SECOND, 900_000)])
+def test_launches_are_faster_unprobed_unless_the_gpu_sets_the_pace(waiting_ns, expected):
+    estimator = Estimator()
+    estimator.observe(calls_of(waiting_ns, a=100_000), Exposure(SECOND, 9 * SECOND), SECOND / 10)
+    ((_, unseen),) = estimator.unseen(9 * SECOND, 0)
+    assert unseen == pytest.approx((expected, 7 * expected), rel=1e-5)
+
+
+def test_a_sample_serves_until_the_next_and_rare_kernels_add_up():
+    estimator = Estimator()
+    estimator.observe(calls_of(a=1000, b=1), Exposure(SECOND, 0), 0)
+    totals = dict.fromkeys("ab", 0)
+    for _ in range(16):
+        estimator.observe(Calls(), Exposure(0, SECOND // 4), 0)
+        for key, unseen in estimator.unseen(SECOND // 4, 0):
+            totals[chr(key.handle)] += unseen.events
+    assert totals == {"a": 4000, "b": 4}
+
+
+def estimates_by_second(waits_by_second):
+    """Only the first second has a window."""
+    estimator, estimates = Estimator(), []
+    estimator.observe(calls_of(a=1000), Exposure(SECOND, 0), 0)
+    for waits in waits_by_second:
+        estimator.observe(Calls(others=waits), Exposure(0, SECOND), 0)
+        estimates.append(sum(unseen.events for _, unseen in estimator.unseen(SECOND, 0)))
+        assert estimator.launches_per_second == estimates[-1]
+    return estimates
+
+
+def test_launches_are_taken_to_stop_and_resume_with_steady_waits():
+    assert estimates_by_second([50, 50, 0, 0, 50]) == [1000, 1000, 0, 0, 1000]
+
+
+@pytest.mark.parametrize("waits", [[0, 0, 500, 0, 0], [1, 1, 1, 0, 0], [90, 0, 0, 90, 0]])
+def test_a_gap_between_rare_waits_is_no_stop(waits):
+    assert estimates_by_second(waits) == [1000] * 5
