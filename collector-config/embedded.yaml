@@ -1,0 +1,51 @@
+# The Collector runs the agent itself, and sends everything to one OTLP backend.
+# This needs a Collector built from builder.yaml, with the agent's privileges. See docs/collector.md.
+receivers:
+  cuda:
+    # Anything that the agent's own config file can hold.
+    settings:
+      otel:
+        OTEL_METRIC_EXPORT_INTERVAL: 15000
+  # The applications' own spans, which the GPU waits are children of.
+  otlp:
+    protocols:
+      grpc:
+        endpoint: ${env:LISTEN_HOST:-localhost}:4317
+      http:
+        endpoint: ${env:LISTEN_HOST:-localhost}:4318
+
+processors:
+  memory_limiter:
+    check_interval: 1s
+    limit_percentage: 80
+    spike_limit_percentage: 20
+
+exporters:
+  otlp_http:
+    endpoint: ${env:BACKEND_ENDPOINT:-http://backend:4318}
+    headers:
+      Authorization: ${env:BACKEND_AUTHORIZATION:-}
+    sending_queue:
+      # One at a time, because backends reject a series whose points arrive out of order.
+      num_consumers: 1
+      batch: {}
+
+extensions:
+  health_check:
+    endpoint: ${env:LISTEN_HOST:-localhost}:13133
+
+service:
+  extensions: [health_check]
+  pipelines:
+    traces:
+      receivers: [cuda, otlp]
+      processors: [memory_limiter]
+      exporters: [otlp_http]
+    metrics:
+      receivers: [cuda, otlp]
+      processors: [memory_limiter]
+      exporters: [otlp_http]
+    logs:
+      receivers: [cuda, otlp]
+      processors: [memory_limiter]
+      exporters: [otlp_http]

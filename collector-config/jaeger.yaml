@@ -1,0 +1,29 @@
+# The applications' spans and the agent's GPU waits, to Jaeger. See docs/backends/jaeger.md.
+# Jaeger takes only traces. Add `--config recording.yaml` to keep the metrics and findings, or give
+# the agent OTEL_METRICS_EXPORTER=none and OTEL_LOGS_EXPORTER=none.
+receivers:
+  otlp:
+    protocols:
+      grpc:
+        endpoint: ${env:LISTEN_HOST:-localhost}:4317
+      http:
+        endpoint: ${env:LISTEN_HOST:-localhost}:4318
+
+processors:
+  memory_limiter:
+    check_interval: 1s
+    limit_percentage: 80
+    spike_limit_percentage: 20
+
+exporters:
+  otlp_http/jaeger:
+    endpoint: ${env:JAEGER_ENDPOINT:-http://jaeger:4318}
+    sending_queue:
+      batch: {}
+
+service:
+  pipelines:
+    traces:
+      receivers: [otlp]
+      processors: [memory_limiter]
+      exporters: [otlp_http/jaeger]
