@@ -4,8 +4,11 @@
 ARG BASE_IMAGE=debian:12-slim
 
 FROM ${BASE_IMAGE} AS system
+# libbpfcc, for kernels without BTF. It brings LLVM, so it is left out unless asked for.
+ARG EXTRA_PACKAGES=
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends ca-certificates libbpf1 libstdc++6 python3 \
+        ${EXTRA_PACKAGES} \
     && rm -rf /var/lib/apt/lists/*
 
 FROM system AS build

@@ -109,8 +109,14 @@ spec:
                   fieldPath: status.podIP
             - name: OTEL_CUDA_KUBERNETES
               value: "on"
+            - name: OTEL_CUDA_LAUNCH_DETAIL
+              value: "full"
             - name: OTEL_CUDA_LISTEN
               value: "[$(POD_IP)]:9464"
+            - name: OTEL_CUDA_LOADER
+              value: "auto"
+            - name: OTEL_CUDA_MAX_OVERHEAD
+              value: "2"
             - name: OTEL_EXPORTER_OTLP_ENDPOINT
               value: "http://$(NODE_IP):4317"
             - name: OTEL_METRIC_EXPORT_INTERVAL

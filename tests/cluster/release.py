@@ -38,8 +38,8 @@ class Release:
             "extraEnv": [{"name": "OTEL_BSP_SCHEDULE_DELAY", "value": "200"}],
         }
 
-    def install(self, *, wait=True, **values):
-        command = ["helm", "install", "otel-cuda", CHART, "-n", NAMESPACE, "--values=-"]
+    def install(self, *, wait=True, verb="install", **values):
+        command = ["helm", verb, "otel-cuda", CHART, "-n", NAMESPACE, "--values=-"]
         flags = ["--wait", "--timeout=120s"] if wait else []
         result = self._cluster.run(*command, *flags, stdin=json.dumps(self._values | values))
         assert result.returncode == 0, result.stderr + self.log()

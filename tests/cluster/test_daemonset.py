@@ -180,6 +180,36 @@ def test_throttling_is_seen_and_the_options_work_together(cluster, workloads, re
     assert "FAIL" not in release.kubectl("exec", "daemonset/otel-cuda", "--", "otel-cuda", "doctor")
 
 
+def test_an_edit_to_the_charts_policy_reaches_the_running_agent(workloads, release, telemetry):
+    def values(**entry):
+        entry |= {"namespace": workloads.namespace, "gpu_request": "optional"}
+        policy = {"inline": {"version": 1, "workloads": [entry]}}
+        return {"policy": policy, "dashboards": {"enabled": True}}
+
+    def findings():
+        return [e for e in telemetry.events if of_pod("guest").items() <= e.resource.items()]
+
+    release.install(**values(gpu="allow"))
+    workloads.create("Pod", "guest")
+    workloads.open_gate()
+    wait_until(lambda: telemetry.count("gpu.cuda.sync.duration", of_pod("guest")), "its waits", 90)
+    assert findings() == []
+    (agent,) = release.pods()
+
+    release.install(verb="upgrade", **values(gpu="deny"))
+    # Any change to a pod makes the kubelet refresh its volumes now, and not in a minute or two.
+    release.kubectl("annotate", "pod", agent["metadata"]["name"], "refresh=now")
+    event = wait_until(findings, "the finding", 180)[0]
+
+    assert event.attributes["finding.type"] == "unauthorized_workload"
+    assert event.attributes["finding.basis"] == "policy"
+    (same,) = release.pods()
+    assert same["status"]["containerStatuses"] == agent["status"]["containerStatuses"]
+    assert "otel-cuda-fleet.json" in release.kubectl(
+        "get", "cm", "-l", "grafana_dashboard=1", "-oyaml"
+    )
+
+
 def test_the_agent_may_only_list_and_watch_pods(cluster, release):
     def rights(user):
         listing = cluster.kubectl("auth", "can-i", "--list", "--no-headers", f"--as={user}")

@@ -9,6 +9,7 @@ from otel_cuda.config import load_settings
 from otel_cuda.debug.container import CAPABILITIES
 from otel_cuda.export.settings import export_settings
 from tools import cluster_programs, manifests
+from tools.dashboards.files import DASHBOARDS, RULES
 
 REQUIRED = {"image": {"repository": "example/agent"}, "otlp": {"endpoint": "http://collector:4317"}}
 
@@ -126,6 +127,96 @@ def test_placement_and_identity_can_be_chosen():
 
 
 @pytest.mark.parametrize(
+    ("values", "expected"),
+    [
+        ({}, (2, "full", "auto")),
+        ({"maxOverhead": 0.5, "launchDetail": "counts", "loader": "bcc"}, (0.5, "counts", "bcc")),
+        ({"maxOverhead": 0}, (0, "full", "auto")),
+        ({"maxOverhead": "1.5%"}, (1.5, "full", "auto")),  # --set gives fractions as text.
+        ({"settings": {"max_overhead": 5}}, (5, "full", "auto")),
+    ],
+)
+def test_the_overhead_is_capped_unless_told_otherwise(values, expected):
+    settings = load_settings({}, variables_of(render(**values)), None)
+    assert (settings.max_overhead, settings.launch_detail, settings.loader) == expected
+
+
+def test_an_upgrade_that_reuses_older_values_still_renders():
+    newer = ["maxOverhead", "launchDetail", "loader", "kernelHeaders", "policy"]
+    newer += ["prometheusRule", "dashboards"]
+    settings = load_settings({}, variables_of(render(**dict.fromkeys(newer))), None)
+    assert (settings.max_overhead, settings.policy) == (0, None)
+
+
+@pytest.mark.parametrize("values", [{"loader": "bcc"}, {"kernelHeaders": {"enabled": True}}])
+def test_bcc_finds_the_kernels_headers_where_the_node_has_them(values):
+    pod = pod_of(render(**values))
+    on_node = {volume["name"]: volume["hostPath"]["path"] for volume in pod["volumes"]}
+    mounts = pod["containers"][0]["volumeMounts"]
+
+    assert {"/lib/modules", "/usr/src"} <= set(on_node.values())
+    assert {mount["name"]: mount["mountPath"] for mount in mounts if mount["readOnly"]} == on_node
+
+
+def mounted_policy(objects):
+    """The ConfigMap and the key that the agent will read."""
+    pod, path = pod_of(objects), load_settings({}, variables_of(objects), None).policy
+    mounts = {mount["mountPath"]: mount for mount in pod["containers"][0]["volumeMounts"]}
+    assert "subPath" not in mounts[str(path.parent)]
+    (volume,) = (v for v in pod["volumes"] if v["name"] == mounts[str(path.parent)]["name"])
+    return volume["configMap"]["name"], path.name
+
+
+@pytest.mark.parametrize("policy", ["\ufeff# {{ Ours }}\r\nversion: 1\r\n", {"version": 1}])
+def test_an_inline_policy_arrives_as_written_and_an_edit_restarts_nothing(policy):
+    objects = render(policy={"inline": policy})
+    name, key = mounted_policy(objects)
+    text = objects["ConfigMap"]["data"][key]
+
+    assert objects["ConfigMap"]["metadata"]["name"] == name
+    assert policy == (text if isinstance(policy, str) else yaml.safe_load(text))
+    assert render(policy={"inline": "edited: true"})["DaemonSet"] == objects["DaemonSet"]
+
+
+def test_a_policy_can_come_from_an_existing_config_map():
+    objects = render(policy={"existingConfigMap": "ours", "key": "gpu.yml"})
+    assert mounted_policy(objects) == ("ours", "gpu.yml")
+    assert "ConfigMap" not in objects
+
+
+def test_the_dashboards_are_installed_unchanged():
+    installed = render(dashboards={"enabled": True, "namespace": "grafana"})["ConfigMap"]
+
+    assert installed["data"] == {path.name: path.read_text() for path in DASHBOARDS.iterdir()}
+    assert installed["metadata"]["namespace"] == "grafana"
+    assert installed["metadata"]["labels"]["grafana_dashboard"] == "1"
+    # `kubectl apply` keeps a copy in an annotation, which has this limit.
+    assert len(json.dumps(installed)) < 256 << 10
+
+
+def test_the_rules_are_installed_unchanged():
+    installed = render(prometheusRule={"enabled": True, "labels": {"release": "kps"}})
+    assert installed["PrometheusRule"]["spec"] == yaml.safe_load(RULES.read_text())
+    assert installed["PrometheusRule"]["metadata"]["labels"]["release"] == "kps"
+
+
+def test_alerts_can_be_left_out_labelled_and_linked():
+    options = {
+        "enabled": True,
+        "disabled": ["CudaIdleGpu"],
+        "alertLabels": {"team": "ml"},
+        "runbookUrl": "https://wiki.example/runbooks",
+    }
+    groups = render(prometheusRule=options)["PrometheusRule"]["spec"]["groups"]
+    rules = {rule["alert"]: rule for group in groups for rule in group["rules"]}
+
+    assert "CudaIdleGpu" not in rules
+    assert rules["CudaGpuHang"]["labels"] == {"severity": "critical", "team": "ml"}
+    url = rules["CudaGpuHang"]["annotations"]["runbook_url"]
+    assert url == "https://wiki.example/runbooks#cudagpuhang"
+
+
+@pytest.mark.parametrize(
     ("values", "named"),
     [
         ({"image": {}}, "Set image.repository"),
@@ -135,6 +226,10 @@ def test_placement_and_identity_can_be_chosen():
         ({"metricIntervalSeconds": 0}, "metricIntervalSeconds"),
         ({"selection": {"namespaces": ["a,b"]}}, "namespaces"),
         ({"maxUnavailable": "0%"}, "maxUnavailable"),
+        ({"maxOverhead": 200}, "maxOverhead"),
+        ({"launchDetail": "count"}, "launchDetail"),
+        ({"policy": {"inline": "version: 1", "existingConfigMap": "ours"}}, "not both"),
+        ({"prometheusRule": {"enabled": True, "disabled": ["CudaIdle"]}}, "has CudaIdle, which"),
     ],
 )
 def test_bad_values_are_refused_by_name(values, named):

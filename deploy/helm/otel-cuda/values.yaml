@@ -32,6 +32,23 @@ selection:
   excludeNamespaces: []
   podSelector: ""
   excludePodSelector: ""
+# The most that launch probes may slow a workload, in percent. 0 is no ceiling.
+maxOverhead: 2
+# full, or counts: cheaper, without launch latency or launch errors.
+launchDetail: full
+# libbpf, bcc, or auto, which takes bcc on a kernel without BTF.
+loader: auto
+# The node's /lib/modules and /usr/src, read-only, which bcc compiles against. `loader: bcc` implies
+# it. bcc also needs an image built with EXTRA_PACKAGES=libbpfcc.
+kernelHeaders:
+  enabled: false
+# Who may use a GPU, and how: see docs/policy.md. Edits reach the agents without a restart.
+policy:
+  # The policy itself, as a mapping or as text: --set-file policy.inline=policy.yaml
+  inline: null
+  # Or a ConfigMap in the release's namespace, with the policy under `key`.
+  existingConfigMap: ""
+  key: policy.yaml
 # Any other setting of the agent, by its name in the configuration file.
 settings: {}
 #  max_spans_per_second: 200
@@ -48,6 +65,25 @@ podMonitor:
   enabled: false
   interval: 15s
   labels: {}
+prometheusRule:
+  # The alerts of docs/runbooks.md. Needs the Prometheus Operator.
+  enabled: false
+  # On the PrometheusRule, for Prometheus's ruleSelector.
+  labels: {}
+  # On every alert, for routing.
+  alertLabels: {}
+  # Names of alerts to leave out.
+  disabled: []
+  # Where your copy of docs/runbooks.md is served. Gives each alert a runbook_url.
+  runbookUrl: ""
+dashboards:
+  # A ConfigMap for Grafana's dashboard sidecar.
+  enabled: false
+  # The release's if empty.
+  namespace: ""
+  labels:
+    grafana_dashboard: "1"
+  annotations: {}
 
 # The node's cgroup tree, read-only, for gpu.cuda.host.cpu.throttled.time.
 hostCgroups:

@@ -25,3 +25,19 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 {{ $repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
 {{- end -}}
 {{- end -}}
+
+{{/* Empty if there is no policy. */}}
+{{- define "otel-cuda.policyConfigMap" -}}
+{{- $policy := .Values.policy | default dict -}}
+{{- if and $policy.inline $policy.existingConfigMap -}}
+{{- fail "Set policy.inline or policy.existingConfigMap, not both." -}}
+{{- else if $policy.inline -}}
+{{ include "otel-cuda.name" . }}-policy
+{{- else -}}
+{{ $policy.existingConfigMap | default "" }}
+{{- end -}}
+{{- end -}}
+
+{{- define "otel-cuda.policyKey" -}}
+{{- .Values.policy.key | default "policy.yaml" -}}
+{{- end -}}

@@ -1,3 +1,4 @@
+{{- $headers := or (.Values.kernelHeaders).enabled (eq (toString .Values.loader) "bcc") -}}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -81,7 +82,26 @@ spec:
             {{- if .Values.otlp.tls.clientSecret }}
             - {name: client, mountPath: /etc/otel-cuda/client, readOnly: true}
             {{- end }}
+            {{- if include "otel-cuda.policyConfigMap" . }}
+            # The folder, as the kubelet never updates a file that is mounted by subPath.
+            - {name: policy, mountPath: /etc/otel-cuda/policy, readOnly: true}
+            {{- end }}
+            {{- if $headers }}
+            - {name: modules, mountPath: /lib/modules, readOnly: true}
+            - {name: headers, mountPath: /usr/src, readOnly: true}
+            {{- end }}
       volumes:
+        {{- if $headers }}
+        - name: modules
+          hostPath: {path: /lib/modules, type: Directory}
+        - name: headers
+          hostPath: {path: /usr/src, type: Directory}
+        {{- end }}
+        {{- with include "otel-cuda.policyConfigMap" . }}
+        - name: policy
+          configMap:
+            name: {{ . | quote }}
+        {{- end }}
         {{- if .Values.hostCgroups.enabled }}
         - name: cgroups
           hostPath: {path: /sys/fs/cgroup, type: Directory}

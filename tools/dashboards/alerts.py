@@ -1,0 +1,188 @@
+"""The alert rules: one for each finding, and those for the agent's own health.
+
+Annotations go on to chat and to shells, so they hold only names that Kubernetes or the agent
+chose. What a workload calls itself stays in the `job` label.
+"""
+
+from typing import NamedTuple
+
+import yaml
+
+from otel_cuda.export import registry
+from otel_cuda.export.registry import Metric
+from tools.dashboards import promql
+from tools.dashboards.promql import FRESH, NODE, PLACE
+
+_WORKLOAD = (
+    "{{ if $labels.k8s_pod_name }}Pod {{ $labels.k8s_namespace_name }}/{{ $labels.k8s_pod_name }}"
+    "{{ else if $labels.process_pid }}Process {{ $labels.process_pid }}"
+    "{{ else }}Workload {{ $labels.instance }}{{ end }}"
+    "{{ with $labels.host_name }} on {{ . }}{{ end }}"
+)
+_AGENT = "The agent on {{ or $labels.host_name $labels.instance }}"
+
+# By type: the alert, its severity, and what the workload does.
+_FINDINGS = {
+    "gpu_hang": ("CudaGpuHang", "critical", "is in a GPU wait that does not end"),
+    "error_burst": ("CudaErrorBurst", "warning", "has a burst of CUDA errors, or a fatal one"),
+    "cpu_starvation": ("CudaCpuStarvation", "warning", "lacks the CPU to feed its GPU"),
+    "gpu_contention": ("CudaGpuContention", "warning", "is slowed by a neighbour on its GPU"),
+    "host_copy_regression": (
+        "CudaHostCopyRegression",
+        "warning",
+        "is slowed by new device-to-host copies",
+    ),
+    "memory_growth": ("CudaMemoryGrowth", "warning", "holds ever more device memory"),
+    "unexplained_slowdown": ("CudaUnexplainedSlowdown", "info", "has slowed for no known reason"),
+    "idle_gpu": ("CudaIdleGpu", "info", "holds a GPU and gives it no work"),
+    "unauthorized_workload": (
+        "CudaUnauthorizedWorkload",
+        "critical",
+        "uses a GPU that it is not allowed to use",
+    ),
+    "unauthorized_kernel": (
+        "CudaUnauthorizedKernel",
+        "critical",
+        "launched a kernel that is not on its allow-list",
+    ),
+    "crypto_mining": ("CudaCryptoMining", "critical", "looks like a crypto miner"),
+    "data_exfiltration": (
+        "CudaDataExfiltration",
+        "critical",
+        "copies far more off its GPU than is usual or allowed",
+    ),
+}
+
+
+class Alert(NamedTuple):
+    name: str
+    severity: str
+    summary: str
+    expression: str
+    lasting: str | None = None
+
+    def rule(self) -> dict[str, object]:
+        return {
+            "alert": self.name,
+            "expr": self.expression,
+            **({"for": self.lasting} if self.lasting else {}),
+            "labels": {"severity": self.severity},
+            "annotations": {
+                "summary": f"{self.summary}.",
+                "runbook": f"docs/runbooks.md#{self.name.lower()}",
+            },
+        }
+
+
+def rule_file() -> str:
+    security = promql.SECURITY_FINDINGS
+    groups = {
+        "performance": [_finding(kind) for kind in _FINDINGS if kind not in security],
+        "security": [*(_finding(kind, 'finding_confidence!="low"') for kind in security), _doubt()],
+        "agent": _health(),
+    }
+    listed = [
+        {"name": f"otel-cuda.{name}", "rules": [alert.rule() for alert in alerts]}
+        for name, alerts in groups.items()
+    ]
+    text = yaml.safe_dump({"groups": listed}, sort_keys=False, width=90)
+    return f"# Generated from tools/dashboards/alerts.py by `make generate`.\n{text}"
+
+
+def _located(expression: str, labels: str, over: str) -> str:
+    """Says where, if `target_info` is there to tell. The alert does not depend on it."""
+    located = promql.placed(expression, labels=labels, over=over)
+    return f"{located} or on (job, instance) ({expression})"
+
+
+def _is_open(*matchers: str) -> str:
+    return _located(promql.findings(*matchers, over=FRESH), PLACE, FRESH)
+
+
+def _finding(kind: str, *matchers: str) -> Alert:
+    name, severity, predicate = _FINDINGS[kind]
+    is_open = _is_open(f'finding_type="{kind}"', *matchers)
+    return Alert(name, severity, f"{_WORKLOAD} {predicate}", is_open)
+
+
+def _doubt() -> Alert:
+    """An agent's restart alone can cause these, so they wake nobody."""
+    summary = f"{_WORKLOAD} has a finding of low confidence: {{{{ $labels.finding_type }}}}"
+    return Alert("CudaSecurityLowConfidence", "info", summary, _is_open('finding_confidence="low"'))
+
+
+def _health() -> list[Alert]:
+    def grew(metric: Metric, by: str, *matchers: str, over: str, labels: str = NODE) -> str:
+        gained = promql.growth(metric, *matchers, over=over)
+        return _located(f"sum by ({by}) ({gained}) > 0", labels, over)
+
+    def nodes(agents: str, over: str) -> str:
+        return f"group by ({NODE}) ({promql.placed(agents, labels=NODE, over=over)})"
+
+    were_tracing = nodes(f"{promql.latest(registry.WORKLOADS, over='1h')} > 0", "1h")
+    fill = promql.peak(registry.MAP_FILL, by="job, instance, map", over=FRESH)
+    valid = f"min by (job, instance) ({promql.latest(registry.POLICY_VALID)})"
+    not_by_choice = 'reason=~"buffer_full|export_failed"'
+    return [
+        Alert(
+            "OtelCudaNoAgents",
+            "warning",
+            "No agent's metrics reach Prometheus",
+            f"absent({promql.select(registry.WORKLOADS)})",
+            "10m",
+        ),
+        Alert(
+            "OtelCudaAgentSilent",
+            "warning",
+            f"{_AGENT} was tracing workloads and has stopped reporting",
+            f"{were_tracing} unless {nodes(promql.latest(registry.WORKLOADS), FRESH)}",
+            "5m",
+        ),
+        Alert(
+            "OtelCudaPolicyRefused",
+            "warning",
+            f"{_AGENT} refused an edit to the policy, and could not restart with it",
+            _located(f"{valid} == 0", NODE, FRESH),
+            "2m",
+        ),
+        Alert(
+            "OtelCudaProbeFailed",
+            "warning",
+            f"{_AGENT} could not probe a CUDA library",
+            grew(registry.ATTACH_FAILURES, "job, instance", over="30m"),
+        ),
+        Alert(
+            "OtelCudaMapNearlyFull",
+            "warning",
+            f"{_AGENT} has nearly filled its {{{{ $labels.map }}}} map",
+            _located(f"{fill} > 0.9", NODE, FRESH),
+            "10m",
+        ),
+        Alert(
+            "OtelCudaEventsLost",
+            "warning",
+            f"{_AGENT} keeps losing events: {{{{ $labels.kind }}}}",
+            grew(registry.LOSSES, "job, instance, kind", over="5m"),
+            "10m",
+        ),
+        Alert(
+            "OtelCudaExportFailing",
+            "warning",
+            f"{_AGENT} keeps failing to export {{{{ $labels.signal }}}}",
+            grew(registry.EXPORT_FAILURES, "job, instance, signal", over="5m"),
+            "10m",
+        ),
+        Alert(
+            "OtelCudaSpansLost",
+            "info",
+            f"{_WORKLOAD} keeps losing spans: {{{{ $labels.reason }}}}",
+            grew(
+                registry.SPANS_DROPPED,
+                "job, instance, reason",
+                not_by_choice,
+                over="5m",
+                labels=PLACE,
+            ),
+            "10m",
+        ),
+    ]
