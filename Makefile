@@ -4,12 +4,12 @@ AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env=CI,REQUIRE_PROBE
 
 BPF_SOURCES := $(shell find bpf -name '*.[ch]')
 SIMULATOR_SOURCES := $(shell find otel_cuda/sim/driver -name '*.[ch]')
-C_SOURCES := $(shell find bpf otel_cuda tests benchmarks -name '*.[ch]')
+C_SOURCES := $(shell find bpf otel_cuda tests benchmarks -name '*.[ch]' -not -path '*/native/*')
 NATIVE := otel_cuda/native
 TEST_PACKAGES := build-essential git util-linux qemu-system-x86 \
-	buildah chromium debian-archive-keyring iproute2 mmdebstrap
+	buildah chromium cpio libbpfcc debian-archive-keyring iproute2 mmdebstrap
 
-.PHONY: demo test lint format build generate lock wheel bench gpu-check clean
+.PHONY: demo test test-kernel test-arm64 lint format build generate lock wheel bench soak gpu-check clean
 
 demo: build
 	$(AS_ROOT) $(BIN)/otel-cuda demo
@@ -18,12 +18,21 @@ test: build lint
 	tools/system-packages $(TEST_PACKAGES)
 	$(AS_ROOT) $(BIN)/python -m tools.run_tests $(ARGS)
 
+test-kernel: build
+	tools/system-packages $(TEST_PACKAGES)
+	$(AS_ROOT) $(BIN)/python -m tests.kernels $(or $(KERNEL),6.1) $(ARGS)
+
+test-arm64: build
+	tools/system-packages $(TEST_PACKAGES) qemu-system-arm
+	$(AS_ROOT) $(BIN)/python -m tests.kernels 6.1-arm64 $(ARGS)
+
 lint: .venv/.ready
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	@$(BIN)/clang-format --dry-run --Werror $(C_SOURCES)
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache --no-logo
+	$(BIN)/python -m tools.go_programs vet
 
 format: .venv/.ready
 	$(BIN)/ruff check --fix-only
@@ -34,19 +43,22 @@ bench: build
 	tools/system-packages bpftrace
 	$(AS_ROOT) $(BIN)/python -m benchmarks $(ARGS)
 
+soak: build
+	$(AS_ROOT) $(BIN)/python -m benchmarks.soak $(ARGS)
+
 gpu-check: build
 	$(AS_ROOT) $(BIN)/python -m tools.gpu_check $(ARGS)
 
 wheel: .venv/.ready
 	$(BIN)/uv build --wheel
 
-build: $(NATIVE)/probes-x86_64.bpf.o $(NATIVE)/canary $(NATIVE)/sim/libcuda.so.1
+build: $(NATIVE)/probes-x86_64.bpf.o $(NATIVE)/canary $(NATIVE)/stopwatch $(NATIVE)/sim/libcuda.so.1
 
 $(NATIVE)/probes-x86_64.bpf.o: .venv/.ready $(BPF_SOURCES)
 	$(BIN)/python -m tools.native probes
 
-$(NATIVE)/canary: .venv/.ready otel_cuda/probes/canary.c
-	$(BIN)/python -m tools.native canary
+$(NATIVE)/canary $(NATIVE)/stopwatch: $(NATIVE)/%: .venv/.ready otel_cuda/probes/%.c
+	$(BIN)/python -m tools.native $*
 
 $(NATIVE)/sim/libcuda.so.1: .venv/.ready $(SIMULATOR_SOURCES)
 	$(BIN)/python -m tools.native simulator
@@ -62,6 +74,7 @@ $(NATIVE)/sim/libcuda.so.1: .venv/.ready $(SIMULATOR_SOURCES)
 
 generate: .venv/.ready
 	$(BIN)/python -m tools.abi
+	$(BIN)/python -m tools.dashboards
 	$(BIN)/python -m tools.error_names
 	$(BIN)/python -m tools.manifests
 	$(BIN)/python -m tools.telemetry_page

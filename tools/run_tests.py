@@ -1,10 +1,34 @@
-"""Runs pytest. Where the kernel refuses eBPF, the agent's tests run in a guest instead."""
+"""Runs the tests side by side, or those that its arguments pick, one at a time.
 
+Most tests spend their time waiting. The Go builds and the emulated kernels do not, so they take
+whatever CPU the others leave.
+"""
+
+import contextlib
 import os
+import signal
 import subprocess
 import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
 
-from tools import nvidia, vm
+from tools import nvidia
+from tools.kernels import KERNELS
+from tools.vm import Guest
+
+_PYTEST = [sys.executable, "-m", "pytest"]
+_WORKERS = 2
+_GUESTS = "tests/kernels"
+# The longest come first, and those that need the Go programs last.
+_FIRST = ("tests/cluster", "tests/attribution", "tests/parents", "tests/agent")
+_LAST = ("tests/dashboards", "tests/collector")
+# A busy machine would be one more incident beside those that these stage.
+_ALONE = "tests/findings/test_incidents.py"
+# It sleeps through most of twelve minutes, and would hold up a worker.
+_SLOW = "tests/dashboards/test_slow_alerts.py"
+_ONLY_IN_A_GUEST = "tests/faults/test_clock_step.py"
+_LOWEST_PRIORITY = 19
 
 
 def why_no_probes() -> str | None:
@@ -16,19 +40,65 @@ def why_no_probes() -> str | None:
     return trial.stderr.strip() if trial.returncode else None
 
 
+def _step_back() -> None:
+    os.nice(_LOWEST_PRIORITY)
+    # Where the scheduler shares time among sessions, a process's own priority counts only in one.
+    with contextlib.suppress(OSError):
+        Path("/proc/self/autogroup").write_text(str(_LOWEST_PRIORITY))
+
+
+@contextlib.contextmanager
+def _in_background(script: str, *, steps_back: bool) -> Iterator[subprocess.Popen[bytes]]:
+    """Waits for it at the end of the block, and only then prints its output."""
+    with tempfile.TemporaryFile() as output:
+        job = subprocess.Popen(
+            ["sh", "-c", script, sys.executable],
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+            preexec_fn=_step_back if steps_back else None,
+        )
+        try:
+            yield job
+            job.wait()
+        finally:
+            if job.poll() is None:
+                os.killpg(job.pid, signal.SIGINT)
+                job.wait()
+            output.seek(0)
+            print(output.read().decode(errors="replace"), flush=True)
+
+
+def _on_host(*left_out: str) -> int:
+    found = {str(path) for pattern in ("*/", "test_*.py") for path in Path("tests").glob(pattern)}
+    between = sorted(found - {*_FIRST, *_LAST, _GUESTS})
+    paths = [path for path in (*_FIRST, *between, *_LAST) if path not in left_out]
+    side_by_side = ["-n", str(_WORKERS), "--dist=loadgroup", "--no-loadscope-reorder"]
+    side_by_side += [f"--ignore={path}" for path in (_ALONE, _SLOW, _ONLY_IN_A_GUEST)]
+    heavy = f'"$0" -m tools.go_programs && "$0" -m pytest -n 2 --durations=4 {_GUESTS}'
+    with (
+        _in_background(heavy, steps_back=True) as guests,
+        _in_background(f'"$0" -m pytest {_SLOW}', steps_back=False) as slow,
+    ):
+        status = subprocess.run([*_PYTEST, *side_by_side, "--durations=20", *paths]).returncode
+    alone = subprocess.run([*_PYTEST, _ALONE]).returncode
+    return status or guests.returncode or slow.returncode or alone
+
+
 def main(arguments: list[str]) -> int:
-    pytest = [sys.executable, "-m", "pytest", *arguments]
-    reason = why_no_probes()
-    if reason is None or arguments:
-        return subprocess.run(pytest).returncode
+    if arguments:
+        return subprocess.run([*_PYTEST, *arguments]).returncode
+    if not (reason := why_no_probes()):
+        return _on_host()
 
     print(f"{reason}\nThe tests in tests/agent will run under qemu, which is slow.", flush=True)
-    on_host = subprocess.run([*pytest, "--ignore=tests/agent"]).returncode
+    on_host = _on_host("tests/agent")
     for version in nvidia.DRIVERS:
         nvidia.driver(version)
     for version in nvidia.RUNTIMES:
         nvidia.runtime(version)
-    return vm.run_tests_in_guest(["tests/agent"]) or on_host
+    return Guest(KERNELS["6.1"]).run_tests(["tests/agent"]) or on_host
 
 
 if __name__ == "__main__":
