@@ -1,5 +1,6 @@
 """The active span of an unmodified CPython, against what the application itself sees."""
 
+import os
 import subprocess
 
 import pytest
@@ -20,20 +21,22 @@ STYLES = {
     "fastapi",
 }
 LOOKUPS = "otel_cuda.parent.lookups"
+# Under emulation the full number takes as long as all of a guest's other tests together.
+CONCURRENT_WAITS = 20_000 if os.environ.get("TEST_IN_GUEST") else 100_000
 
 
 @every_python
 @pytest.mark.parametrize("order", ["agent_first", "agent_later"])
 def test_concurrent_waits_have_the_right_parent(trial, name, order):
     python = interpreter(name)
+    command = [python.executable, WORKLOADS / "concurrency.py", CONCURRENT_WAITS]
     # Hundreds of busy threads would keep the agent from the CPU until its ring overflowed.
-    command = ["nice", "-n", "19", python.executable, WORKLOADS / "concurrency.py", 100_000]
-    getattr(trial, order)(command, python.environment())
+    getattr(trial, order)(["nice", "-n", "19", *command], python.environment())
 
     verdict = trial.verdict()
     found, missed, wrong = (each.total() for each in (verdict.found, verdict.missed, verdict.wrong))
     print(f"{name} {order}: {verdict.waits} waits, {found} found, {missed} missed, {wrong} wrong")
-    assert verdict.waits >= 100_000
+    assert verdict.waits >= CONCURRENT_WAITS
     assert verdict.wrong == {}
     assert found >= 0.999 * (found + missed), verdict.missed
     assert set(verdict.found) >= STYLES
