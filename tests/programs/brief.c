@@ -3,14 +3,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-int cuInit(unsigned flags);
-int cuDevicePrimaryCtxRetain(void **context, int device);
-int cuCtxSetCurrent(void *context);
-int cuModuleLoadData(void **module, const void *image);
-int cuModuleGetFunction(void **kernel, void *module, const char *name);
-int cuLaunchKernel(void *kernel, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,
-                   unsigned shared, void *stream, void *parameters, void *extra);
-int cuCtxSynchronize(void);
+#include "driver.h"
 
 int main(void)
 {

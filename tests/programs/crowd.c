@@ -13,10 +13,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-int cuInit(unsigned flags);
-int cuLaunchKernel(void *kernel, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,
-                   unsigned shared, void *stream, void *parameters, void *extra);
-int cuCtxSynchronize(void);
+#include "driver.h"
 
 static int arrived[2], released[2];
 

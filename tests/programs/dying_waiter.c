@@ -8,14 +8,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-int cuInit(unsigned flags);
-int cuDevicePrimaryCtxRetain(void **context, int device);
-int cuCtxSetCurrent(void *context);
-int cuModuleLoadData(void **module, const void *image);
-int cuModuleGetFunction(void **kernel, void *module, const char *name);
-int cuLaunchKernel(void *kernel, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,
-                   unsigned shared, void *stream, void *parameters, void *extra);
-int cuCtxSynchronize(void);
+#include "driver.h"
 
 static void *waiter(void *unused)
 {

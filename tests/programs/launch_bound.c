@@ -7,11 +7,7 @@
 #include <stdio.h>
 #include <time.h>
 
-int cuInit(unsigned), cuDevicePrimaryCtxRetain(void **, int), cuCtxSetCurrent(void *);
-int cuModuleLoadData(void **, const void *), cuModuleGetFunction(void **, void *, const char *);
-int cuStreamSynchronize(void *);
-int cuLaunchKernel(void *kernel, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,
-                   unsigned shared, void *stream, void *parameters, void *extra);
+#include "driver.h"
 
 static int64_t now_ns(void)
 {
