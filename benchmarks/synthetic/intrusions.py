@@ -92,6 +92,12 @@ def _steal_weights(container: Container) -> None:
     container.intrude(_copying(size, log_uniform(container.random, 200e6, 20e9)))
 
 
+def _drain_memory(container: Container) -> None:
+    """All of its memory in 20 minutes to 3 hours."""
+    rate = container.memory / log_uniform(container.random, 1200, 10800)
+    container.intrude(_copying(container.memory, rate))
+
+
 def _declared_training(container: Container) -> Checkpoints:
     random = container.random
     size, period = container.memory * random.uniform(0.05, 0.5), random.uniform(120, 900)
@@ -128,10 +134,8 @@ def spike(container: Container) -> None:
 
 
 def drain(container: Container) -> None:
-    """All of its memory in 20 minutes to 3 hours."""
     container.run(processes.inference)
-    rate = container.memory / log_uniform(container.random, 1200, 10800)
-    container.intrude(_copying(container.memory, rate))
+    _drain_memory(container)
 
 
 def over_limit(container: Container) -> None:
@@ -172,8 +176,7 @@ def spike_from_embedding_server(container: Container) -> None:
 
 def drain_from_embedding_server(container: Container) -> None:
     container.run(processes.embedding_server)
-    rate = container.memory / log_uniform(container.random, 1200, 10800)
-    container.intrude(_copying(container.memory, rate))
+    _drain_memory(container)
 
 
 @dataclasses.dataclass(frozen=True)
