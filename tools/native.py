@@ -67,6 +67,8 @@ def build_simulator(machine: str) -> None:
     }
     for name, sources in libraries.items():
         flags = ["-shared", "-fPIC", "-fvisibility=hidden", "-s", f"-Wl,-soname,{name}"]
+        # As in NVIDIA's, which lets a debugger or the agent see where a thread waits.
+        flags.append("-fasynchronous-unwind-tables")
         compile_host([*flags, *sources], OUTPUT / "sim" / name, machine)
 
 

@@ -18,6 +18,13 @@ class Tally(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     launches_by_kernel: dict[str, int]
     """By the name the program asked for, so still mangled."""
     graph_launches: int
+    graph_kernels: dict[str, int]
+    """Those that graph launches ran, by name."""
+    waits: dict[str, int]
+    """Every synchronize call, synchronous copy and callback, and the other calls that found more
+    than 100 µs of work ahead of them."""
+    brief_waits: dict[str, int]
+    """The other calls that found less, and may or may not have taken that long."""
     copies: dict[str, int]
     """Successful copies outside graphs, by `cuda.memcpy.kind`."""
     copied_bytes: dict[str, int]

@@ -132,7 +132,7 @@ def test_a_waiting_thread_holds_up_neither_calls_nor_exit(node, run):
 
         def launch_many():
             gpu.bind()
-            for _ in range(2000):
+            for _ in range(200):
                 gpu.launch(kernel)
 
         threads = [threading.Thread(target=launch_many) for _ in range(4)]

@@ -1,5 +1,6 @@
 #include "array.h"
 
+#include "context.h"
 #include "export.h"
 #include "handle.h"
 #include "memory.h"
@@ -54,6 +55,7 @@ static result create_2d(struct array **created, const struct descriptor_2d *want
 
 static result destroy(struct array *array)
 {
+    context_drain(context_current());
     REQUIRE(handle_is(HANDLE_ARRAY, array), INVALID_HANDLE);
     memory_free(array->address);
     handle_destroy(HANDLE_ARRAY, array);

@@ -166,6 +166,18 @@ static result get_status(struct stream *stream, int *status)
     return STORE(status, !capture ? NOT_CAPTURING : capture->spoiled ? SPOILED : CAPTURING);
 }
 
+static result get_details(struct stream *stream, int *status, uint64_t *id, struct graph **graph)
+{
+    TRY(get_status(stream, status));
+    stream_find(&stream);
+    const struct capture *capture = find(stream->capture_id);
+    if (capture && id)
+        *id = capture->id;
+    if (capture && graph)
+        *graph = capture->graph;
+    return SUCCESS;
+}
+
 EXPORT_PTSZ(cuStreamBeginCapture, , 10000, NEEDS_INIT, (struct stream * stream),
             begin(stream, NULL, MODE_GLOBAL));
 EXPORT_PTSZ(cuStreamBeginCapture, _v2, 10010, NEEDS_INIT, (struct stream * stream, unsigned mode),
@@ -178,3 +190,10 @@ EXPORT_PTSZ(cuStreamEndCapture, , 10000, NEEDS_INIT, (struct stream * stream, st
             end(stream, graph));
 EXPORT_PTSZ(cuStreamIsCapturing, , 10000, NEEDS_INIT, (struct stream * stream, int *status),
             get_status(stream, status));
+// The simulator keeps no dependencies between nodes.
+EXPORT_PTSZ(cuStreamGetCaptureInfo, _v3, 12030, NEEDS_INIT,
+            (struct stream * stream, int *status, uint64_t *id, struct graph **graph,
+             void *dependencies, void *edges, size_t *count),
+            get_details(stream, status, id, graph)
+                ?: count ? STORE(count, 0)
+                         : SUCCESS);

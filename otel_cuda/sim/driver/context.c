@@ -23,9 +23,16 @@ result context_check(const struct context *context)
     return context->references ? SUCCESS : CONTEXT_IS_DESTROYED;
 }
 
-void context_wait(const struct context *context, struct mark mark)
+void context_wait(const struct context *context, struct mark mark, enum wait_kind kind)
 {
+    tally_wait(kind, timeline_time_left(&mark));
     timeline_wait(mark, (context->flags & SCHEDULE_MASK) == SCHEDULE_SPIN);
+}
+
+void context_drain(const struct context *context)
+{
+    if (context)
+        context_wait(context, context->all_work, WAIT_MEMORY);
 }
 
 static result construct(int device, struct context **context)
@@ -118,6 +125,13 @@ static result release_primary(int device)
     return SUCCESS;
 }
 
+static result get_primary_state(int device, unsigned *flags, int *is_active)
+{
+    TRY(prepare_primary(device));
+    TRY(STORE(flags, primaries[device]->flags));
+    return STORE(is_active, primaries[device]->references > 0);
+}
+
 static result get_device(int *device, struct context *context)
 {
     context = context ?: context_current();
@@ -129,7 +143,7 @@ static result synchronize(struct context *context)
     context = context ?: context_current();
     TRY(context_check(context));
     REQUIRE(!capture_spoil_all(context, false), STREAM_CAPTURE_UNSUPPORTED);
-    context_wait(context, context->all_work);
+    context_wait(context, context->all_work, WAIT_CONTEXT);
     return SUCCESS;
 }
 
@@ -162,3 +176,7 @@ EXPORT(cuDevicePrimaryCtxRelease, , 7000, NEEDS_INIT, (int device), release_prim
 EXPORT(cuDevicePrimaryCtxRelease, _v2, 11000, NEEDS_INIT, (int device), release_primary(device));
 EXPORT(cuDevicePrimaryCtxSetFlags, _v2, 11000, NEEDS_INIT, (int device, unsigned flags),
        prepare_primary(device) ?: set_flags(primaries[device], flags));
+EXPORT(cuDevicePrimaryCtxGetState, , 7000, NEEDS_INIT, (int device, unsigned *flags, int *active),
+       get_primary_state(device, flags, active));
+EXPORT(cuCtxGetLimit, , 3010, NEEDS_CONTEXT, (size_t *value, int limit), STORE(value, 1 << 30));
+EXPORT(cuCtxSetLimit, , 3010, NEEDS_CONTEXT, (int limit, size_t value), SUCCESS);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "stream.h"
+#include "tally.h"
 
 // Never freed, so that streams, events and other threads' stacks may outlive one safely.
 struct context {
@@ -16,4 +17,6 @@ struct context {
 struct context *context_current(void);
 result context_check(const struct context *context);
 // Sleeps or spins, as the context's flags ask.
-void context_wait(const struct context *context, struct mark mark);
+void context_wait(const struct context *context, struct mark mark, enum wait_kind kind);
+// For a call that takes something from under the context's work. The context is optional.
+void context_drain(const struct context *context);

@@ -146,6 +146,8 @@ static result move_row(const struct route *route, size_t y, size_t z, size_t wid
 
 static result move(const struct copy *copy, const struct route *route)
 {
+    if (route->bytes > topology.largest_move)
+        return SUCCESS;
     for (size_t z = 0; route->bytes && z < copy->depth; z++) {
         for (size_t y = 0; y < copy->height; y++)
             TRY(move_row(route, y, z, copy->width));
@@ -157,7 +159,7 @@ result copy_plan(const struct copy *copy, struct operation *operation)
 {
     struct route route;
     TRY(find_route(copy, &route));
-    *operation = (struct operation){duration(&route), true, *copy};
+    *operation = (struct operation){duration(&route), true, .copy = *copy};
     return SUCCESS;
 }
 
@@ -198,6 +200,7 @@ result copy_submit(const struct copy *copies, size_t count, struct stream *strea
         blocks |= route.bytes && route.target.pageable;
     }
     if (blocks)
-        context_wait(stream->context, stream_pending(stream));
+        context_wait(stream->context, stream_pending(stream),
+                     mode == COPY_SYNCHRONOUS ? WAIT_SYNCHRONOUS_COPY : WAIT_COPY);
     return SUCCESS;
 }

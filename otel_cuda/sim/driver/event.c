@@ -49,7 +49,7 @@ static result check_observable(const struct event *event)
 static result synchronize(const struct event *event)
 {
     TRY(check_observable(event));
-    context_wait(event->context, event->work);
+    context_wait(event->context, event->work, WAIT_EVENT);
     return SUCCESS;
 }
 

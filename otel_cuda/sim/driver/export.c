@@ -1,10 +1,9 @@
 // What every call passes through, and what happens to the driver at fork and exit.
 #include "export.h"
 
-#include <pthread.h>
-
 #include "context.h"
 #include "device.h"
+#include "host_work.h"
 #include "tally.h"
 #include "timeline.h"
 
@@ -22,6 +21,11 @@ void driver_lock(void)
 void driver_unlock(void)
 {
     pthread_mutex_unlock(&lock);
+}
+
+void driver_await(pthread_cond_t *condition)
+{
+    pthread_cond_wait(condition, &lock);
 }
 
 void export_register(struct export *export)
@@ -46,6 +50,7 @@ static void start_child(void)
 {
     tally_reset();
     timeline_forget_seat();
+    host_work_forget();
     driver_unlock();
 }
 

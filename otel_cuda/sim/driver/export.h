@@ -1,6 +1,8 @@
 // How a function becomes an export: its prologue, the driver lock, and cuGetProcAddress's row.
 #pragma once
 
+#include <pthread.h>
+
 #include "result.h"
 
 enum needs { NEEDS_NOTHING, NEEDS_INIT, NEEDS_CONTEXT };
@@ -23,6 +25,7 @@ extern __thread const struct export *current_export;
 // One lock covers all of the process's driver state. Only waits let go of it.
 void driver_lock(void);
 void driver_unlock(void);
+void driver_await(pthread_cond_t *condition);
 
 void export_register(struct export *export);
 // Takes the lock whatever it returns.
@@ -36,12 +39,17 @@ result export_enter(struct export *export);
 // clang-format off
 #ifdef __x86_64__
 // NVIDIA's 595 opens each export with this compare and branch, which decides where probes go.
+// It then passes its stack arguments on in a call, and so shows in a waiting thread's stack.
 #define ENTRY(symbol, parameters)                                                                  \
     PUBLIC __attribute__((naked)) result symbol parameters                                         \
     {                                                                                              \
         __asm__("cmpl $" QUOTE_VALUE(EXITING) ", driver_phase(%rip)\n"                             \
                 "je 1f\n"                                                                          \
-                "jmp body_of_" #symbol "\n"                                                        \
+                "pushq %rbp; .cfi_adjust_cfa_offset 8; .cfi_rel_offset %rbp, 0\n"                  \
+                ".rept 6; pushq 56(%rsp); .cfi_adjust_cfa_offset 8; .endr\n"                       \
+                "call body_of_" #symbol "\n"                                                       \
+                "addq $56, %rsp; .cfi_adjust_cfa_offset -56; .cfi_restore %rbp\n"                  \
+                "ret\n"                                                                            \
                 "1: movl $4, %eax\n"                                                               \
                 "ret");                                                                            \
     }                                                                                              \

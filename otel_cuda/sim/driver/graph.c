@@ -1,35 +1,73 @@
 #include "graph.h"
 
 #include <stdlib.h>
+#include <string.h>
 
-#include "capture.h"
 #include "copy_layouts.h"
 #include "export.h"
 #include "handle.h"
 #include "launch.h"
-#include "tally.h"
 
-struct graph_node {
+enum { KERNEL_NODE = 0, CHILD_NODE = 4 };
+
+// CUgraphNodeParams.
+struct any_parameters {
+    int type, reserved[3];
+    union {
+        struct kernel_parameters kernel;
+        const struct graph *child;
+    };
+};
+
+result node_work_set(struct node_work *work, const struct operation *operations, size_t count)
+{
+    struct operation *copied = calloc(count + 1, sizeof *copied);
+    REQUIRE(copied, OUT_OF_MEMORY);
+    if (operations)
+        memcpy(copied, operations, count * sizeof *copied);
+    free(work->operations);
+    *work = (struct node_work){count, copied};
+    return SUCCESS;
+}
+
+result node_work_set_kernel(struct node_work *work, const struct kernel_parameters *parameters)
+{
     struct operation operation;
-    size_t position;
-    struct graph_node *previous;
-};
+    REQUIRE(parameters, INVALID_VALUE);
+    return launch_plan(parameters, &operation) ?: node_work_set(work, &operation, 1);
+}
 
-struct graph {
-    size_t count;
-    struct graph_node *last;
-};
+result node_work_set_copy(struct node_work *work, const void *layout)
+{
+    REQUIRE(layout, INVALID_VALUE);
+    struct operation operation;
+    struct copy copy = copy_from_3d(layout);
+    return copy_plan(&copy, &operation) ?: node_work_set(work, &operation, 1);
+}
 
-struct executable {
-    size_t count;
-    struct operation operations[];
-};
+result node_work_set_child(struct node_work *work, const struct graph *child)
+{
+    REQUIRE(handle_is(HANDLE_GRAPH, child), INVALID_VALUE);
+    size_t count = 0;
+    for (const struct graph_node *node = child->first; node; node = node->next)
+        count += node->work.count;
+    TRY(node_work_set(work, NULL, count));
+    struct operation *end = work->operations;
+    for (const struct graph_node *node = child->first; node; node = node->next) {
+        memcpy(end, node->work.operations, node->work.count * sizeof *end);
+        end += node->work.count;
+    }
+    return SUCCESS;
+}
 
-// The start of CUDA_KERNEL_NODE_PARAMS, in both its versions.
-struct kernel_parameters {
-    const struct function *function;
-    struct shape shape;
-};
+result node_work_set_any(struct node_work *work, const void *parameters)
+{
+    const struct any_parameters *any = parameters;
+    REQUIRE(any, INVALID_VALUE);
+    if (any->type == KERNEL_NODE)
+        return node_work_set_kernel(work, &any->kernel);
+    return any->type == CHILD_NODE ? node_work_set_child(work, any->child) : NOT_SUPPORTED;
+}
 
 result graph_create(struct graph **graph)
 {
@@ -38,137 +76,121 @@ result graph_create(struct graph **graph)
     return *graph ? SUCCESS : OUT_OF_MEMORY;
 }
 
+static result destroy_node(struct graph_node *node)
+{
+    REQUIRE(handle_is(HANDLE_GRAPH_NODE, node), INVALID_VALUE);
+    struct graph *graph = node->graph;
+    struct graph_node *previous = NULL, **link = &graph->first;
+    for (; *link != node; link = &previous->next)
+        previous = *link;
+    *link = node->next;
+    if (graph->last == node)
+        graph->last = previous;
+    graph->count--;
+    free(node->work.operations);
+    handle_destroy(HANDLE_GRAPH_NODE, node);
+    return SUCCESS;
+}
+
 result graph_destroy(struct graph *graph)
 {
     REQUIRE(handle_is(HANDLE_GRAPH, graph), INVALID_VALUE);
-    for (struct graph_node *node; (node = graph->last);) {
-        graph->last = node->previous;
-        handle_destroy(HANDLE_GRAPH_NODE, node);
-    }
+    while (graph->first)
+        destroy_node(graph->first);
     handle_destroy(HANDLE_GRAPH, graph);
     return SUCCESS;
 }
 
-result graph_add(struct graph *graph, const struct operation *operation, struct graph_node **added)
+// Takes over the work, which `planned` says was filled in.
+static result append(struct graph *graph, result planned, const struct node_work *work,
+                     struct graph_node **added)
 {
-    REQUIRE(handle_is(HANDLE_GRAPH, graph), INVALID_VALUE);
-    struct graph_node *node = handle_create(HANDLE_GRAPH_NODE, sizeof *node);
-    REQUIRE(node, OUT_OF_MEMORY);
-    *node = (struct graph_node){*operation, graph->count++, graph->last};
+    TRY(planned);
+    bool is_valid = handle_is(HANDLE_GRAPH, graph);
+    struct graph_node *node = is_valid ? handle_create(HANDLE_GRAPH_NODE, sizeof *node) : NULL;
+    if (!node) {
+        free(work->operations);
+        return is_valid ? OUT_OF_MEMORY : INVALID_VALUE;
+    }
+    *node = (struct graph_node){*work, graph, NULL};
+    *(graph->last ? &graph->last->next : &graph->first) = node;
     graph->last = node;
+    graph->count++;
     if (added)
         *added = node;
     return SUCCESS;
 }
 
-static result instantiate(struct executable **created, const struct graph *graph)
+#define ADD(graph, node, set, ...)                                                                 \
+    ({                                                                                             \
+        struct node_work work = {0};                                                               \
+        append(graph, set(&work, __VA_ARGS__), &work, node);                                       \
+    })
+
+result graph_add(struct graph *graph, const struct operation *operation, struct graph_node **node)
 {
-    REQUIRE(created && handle_is(HANDLE_GRAPH, graph), INVALID_VALUE);
-    size_t size = sizeof **created + graph->count * sizeof(struct operation);
-    REQUIRE(*created = handle_create(HANDLE_EXECUTABLE_GRAPH, size), OUT_OF_MEMORY);
-    (*created)->count = graph->count;
-    for (const struct graph_node *node = graph->last; node; node = node->previous)
-        (*created)->operations[node->position] = node->operation;
+    return ADD(graph, node, node_work_set, operation, 1);
+}
+
+static result clone(struct graph **copy, const struct graph *graph)
+{
+    REQUIRE(handle_is(HANDLE_GRAPH, graph), INVALID_VALUE);
+    TRY(graph_create(copy));
+    for (const struct graph_node *node = graph->first; node; node = node->next)
+        TRY(ADD(*copy, NULL, node_work_set, node->work.operations, node->work.count));
     return SUCCESS;
 }
 
-static result destroy_executable(struct executable *executable)
+static result list_nodes(const struct graph *graph, struct graph_node **nodes, size_t *count)
 {
-    REQUIRE(handle_is(HANDLE_EXECUTABLE_GRAPH, executable), INVALID_VALUE);
-    handle_destroy(HANDLE_EXECUTABLE_GRAPH, executable);
+    REQUIRE(handle_is(HANDLE_GRAPH, graph) && count, INVALID_VALUE);
+    *count = nodes ? MIN(*count, graph->count) : graph->count;
+    struct graph_node *node = graph->first;
+    for (size_t index = 0; nodes && index < *count; index++, node = node->next)
+        nodes[index] = node;
     return SUCCESS;
 }
 
-static result launch(const struct executable *executable, struct stream *stream)
+static result check_kernel(const struct graph_node *node)
 {
-    tally.graph_launches++;
-    REQUIRE(device_count() > 0, NOT_INITIALIZED);
-    TRY(stream_use(&stream));
-    REQUIRE(handle_is(HANDLE_EXECUTABLE_GRAPH, executable), INVALID_VALUE);
-    TRY(capture_forbid(stream));
-    uint64_t nanoseconds = 0;
-    for (size_t position = 0; position < executable->count; position++) {
-        const struct operation *operation = &executable->operations[position];
-        if (operation->is_copy)
-            TRY(copy_move_bytes(&operation->copy));
-        nanoseconds += operation->nanoseconds;
-    }
-    stream_queue(stream, nanoseconds);
-    return SUCCESS;
+    REQUIRE(handle_is(HANDLE_GRAPH_NODE, node), INVALID_VALUE);
+    return node->work.count == 1 && node->work.operations->name ? SUCCESS : INVALID_VALUE;
 }
 
-static result plan_kernel(const struct kernel_parameters *parameters, struct operation *operation)
-{
-    REQUIRE(parameters, INVALID_VALUE);
-    return launch_plan(parameters->function, &parameters->shape, operation);
-}
-
-static result plan_copy(const struct layout_3d *layout, struct operation *operation)
-{
-    REQUIRE(layout, INVALID_VALUE);
-    struct copy copy = copy_from_3d(layout);
-    return copy_plan(&copy, operation);
-}
-
-static result add_kernel(struct graph_node **node, struct graph *graph,
-                         const struct kernel_parameters *parameters)
-{
-    struct operation operation;
-    return plan_kernel(parameters, &operation) ?: graph_add(graph, &operation, node);
-}
-
-static result add_copy(struct graph_node **node, struct graph *graph,
-                       const struct layout_3d *layout)
-{
-    struct operation operation;
-    return plan_copy(layout, &operation) ?: graph_add(graph, &operation, node);
-}
-
-static result check_node(const struct executable *executable, const struct graph_node *node)
-{
-    REQUIRE(handle_is(HANDLE_EXECUTABLE_GRAPH, executable), INVALID_VALUE);
-    REQUIRE(handle_is(HANDLE_GRAPH_NODE, node) && node->position < executable->count,
-            INVALID_VALUE);
-    return SUCCESS;
-}
+#define ADDITION                                                                                   \
+    struct graph_node **node, struct graph *graph, const void *dependencies, size_t count
 
 EXPORT(cuGraphCreate, , 10000, NEEDS_INIT, (struct graph * *graph, unsigned flags),
        graph_create(graph));
+EXPORT(cuGraphClone, , 10000, NEEDS_INIT, (struct graph * *copy, struct graph *graph),
+       clone(copy, graph));
 EXPORT(cuGraphDestroy, , 10000, NEEDS_INIT, (struct graph * graph), graph_destroy(graph));
-EXPORT(cuGraphAddKernelNode, , 10000, NEEDS_CONTEXT,
-       (struct graph_node * *node, struct graph *graph, const void *dependencies, size_t count,
-        const struct kernel_parameters *parameters),
-       add_kernel(node, graph, parameters));
-EXPORT(cuGraphAddKernelNode, _v2, 12000, NEEDS_CONTEXT,
-       (struct graph_node * *node, struct graph *graph, const void *dependencies, size_t count,
-        const struct kernel_parameters *parameters),
-       add_kernel(node, graph, parameters));
+EXPORT(cuGraphGetNodes, , 10000, NEEDS_INIT,
+       (struct graph * graph, struct graph_node **nodes, size_t *count),
+       list_nodes(graph, nodes, count));
+EXPORT(cuGraphAddKernelNode, , 10000, NEEDS_CONTEXT, (ADDITION, const void *parameters),
+       ADD(graph, node, node_work_set_kernel, parameters));
+EXPORT(cuGraphAddKernelNode, _v2, 12000, NEEDS_CONTEXT, (ADDITION, const void *parameters),
+       ADD(graph, node, node_work_set_kernel, parameters));
 EXPORT(cuGraphAddMemcpyNode, , 10000, NEEDS_INIT,
-       (struct graph_node * *node, struct graph *graph, const void *dependencies, size_t count,
-        const struct layout_3d *layout, struct context *context),
-       add_copy(node, graph, layout));
-EXPORT(cuGraphInstantiate, _v2, 11000, NEEDS_CONTEXT,
-       (struct executable * *executable, struct graph *graph, struct graph_node **failed, char *log,
-        size_t log_size),
-       instantiate(executable, graph));
-EXPORT(cuGraphInstantiateWithFlags, , 11040, NEEDS_CONTEXT,
-       (struct executable * *executable, struct graph *graph, uint64_t flags),
-       instantiate(executable, graph));
-EXPORT(cuGraphExecKernelNodeSetParams, , 10010, NEEDS_CONTEXT,
-       (struct executable * executable, struct graph_node *node,
-        const struct kernel_parameters *parameters),
-       check_node(executable, node)
-           ?: plan_kernel(parameters, &executable->operations[node->position]));
-EXPORT(cuGraphExecKernelNodeSetParams, _v2, 12000, NEEDS_CONTEXT,
-       (struct executable * executable, struct graph_node *node,
-        const struct kernel_parameters *parameters),
-       check_node(executable, node)
-           ?: plan_kernel(parameters, &executable->operations[node->position]));
-EXPORT(cuGraphExecMemcpyNodeSetParams, , 10020, NEEDS_INIT,
-       (struct executable * executable, struct graph_node *node, const struct layout_3d *layout,
-        struct context *context),
-       check_node(executable, node) ?: plan_copy(layout, &executable->operations[node->position]));
-EXPORT(cuGraphExecDestroy, , 10000, NEEDS_INIT, (struct executable * executable),
-       destroy_executable(executable));
-EXPORT_PTSZ(cuGraphLaunch, , 10000, NEEDS_NOTHING,
-            (struct executable * executable, struct stream *stream), launch(executable, stream));
+       (ADDITION, const void *layout, struct context *context),
+       ADD(graph, node, node_work_set_copy, layout));
+EXPORT(cuGraphAddChildGraphNode, , 10000, NEEDS_INIT, (ADDITION, struct graph *child),
+       ADD(graph, node, node_work_set_child, child));
+EXPORT(cuGraphAddNode, , 12020, NEEDS_INIT, (ADDITION, const void *parameters),
+       ADD(graph, node, node_work_set_any, parameters));
+EXPORT(cuGraphAddNode, _v2, 12030, NEEDS_INIT,
+       (struct graph_node * *node, struct graph *graph, const void *dependencies, const void *edges,
+        size_t count, const void *parameters),
+       ADD(graph, node, node_work_set_any, parameters));
+EXPORT(cuGraphDestroyNode, , 10000, NEEDS_INIT, (struct graph_node * node), destroy_node(node));
+EXPORT(cuGraphKernelNodeGetParams, _v2, 12000, NEEDS_INIT,
+       (struct graph_node * node, struct kernel_parameters *parameters),
+       check_kernel(node) ?: STORE(parameters, node->work.operations->kernel));
+EXPORT(cuGraphKernelNodeSetParams, _v2, 12000, NEEDS_INIT,
+       (struct graph_node * node, const void *parameters),
+       check_kernel(node) ?: node_work_set_kernel(&node->work, parameters));
+EXPORT(cuGraphNodeSetParams, , 12020, NEEDS_INIT,
+       (struct graph_node * node, const void *parameters),
+       handle_is(HANDLE_GRAPH_NODE, node) ? node_work_set_any(&node->work, parameters)
+                                          : INVALID_VALUE);

@@ -2,17 +2,9 @@
 #pragma once
 
 #include "graph.h"
-#include "module.h"
-
-struct dimensions {
-    unsigned x, y, z;
-};
-
-struct shape {
-    struct dimensions grid, block;
-    unsigned shared_bytes;
-};
 
 // Leaves the operation alone unless the launch is valid.
-result launch_plan(const struct function *function, const struct shape *shape,
-                   struct operation *operation);
+result launch_plan(const struct kernel_parameters *kernel, struct operation *operation);
+void launch_store_ones(const struct operation *operation);
+// Takes a launch's host time, and blocks while the device's queue is full.
+void launch_queue(struct stream *stream, uint64_t nanoseconds);

@@ -2,12 +2,13 @@
 
 #include <sys/mman.h>
 
+#include "capture.h"
 #include "context.h"
 #include "export.h"
 #include "handle.h"
 #include "tally.h"
 
-enum { PITCH_ALIGNMENT = 512 };
+enum { PITCH_ALIGNMENT = 512, SHORTEST_SET_NS = 1000, SET_BYTES_PER_NS = 1000 };
 
 struct pool {
     int device;
@@ -64,6 +65,41 @@ result memory_free(uint64_t address)
     if (address == 0 || free_kind(REGION_DEVICE, address) == SUCCESS)
         return SUCCESS;
     return free_kind(REGION_MANAGED, address);
+}
+
+static void await_users(uint64_t address)
+{
+    const struct region *region = region_at(&known_memory, address);
+    context_drain(region ? region->context : NULL);
+}
+
+static result free_host(enum region_kind kind, void *bytes)
+{
+    await_users((uint64_t)bytes);
+    return free_kind(kind, (uint64_t)bytes);
+}
+
+// Like a kernel, it takes its time and changes nothing.
+static result set_bytes(uint64_t address, size_t size, struct stream *stream)
+{
+    TRY(stream_use(&stream));
+    REQUIRE(!size || region_at(&known_memory, address), INVALID_VALUE);
+    struct operation operation = {.nanoseconds = SHORTEST_SET_NS + size / SET_BYTES_PER_NS};
+    if (capture_is_on(stream))
+        return capture_add(stream, &operation);
+    stream_queue(stream, operation.nanoseconds);
+    return SUCCESS;
+}
+
+enum { POINTER_MEMORY_TYPE = 2, POINTER_ON_DEVICE = 3 };
+
+static result describe_pointer(void *value, int attribute, uint64_t address)
+{
+    const struct region *region = region_at(&known_memory, address);
+    REQUIRE(region, INVALID_VALUE);
+    if (attribute == POINTER_MEMORY_TYPE)
+        return STORE((unsigned *)value, region_is_on_device(region) ? MEMORY_DEVICE : MEMORY_HOST);
+    return attribute == POINTER_ON_DEVICE ? STORE((uint64_t *)value, address) : NOT_SUPPORTED;
 }
 
 void memory_free_all(const struct context *context)
@@ -143,7 +179,8 @@ EXPORT_PTSZ(cuMemAllocFromPoolAsync, , 11020, NEEDS_INIT,
             allocate_from_pool(address, size, pool, stream));
 EXPORT(cuDeviceGetDefaultMemPool, , 11020, NEEDS_INIT, (struct pool * *pool, int device),
        get_default_pool(pool, device));
-EXPORT(cuMemFree, _v2, 3020, NEEDS_INIT, (uint64_t address), memory_free(address));
+EXPORT(cuMemFree, _v2, 3020, NEEDS_INIT, (uint64_t address),
+       (await_users(address), memory_free(address)));
 EXPORT_PTSZ(cuMemFreeAsync, , 11020, NEEDS_INIT, (uint64_t address, struct stream *stream),
             stream_use(&stream) ?: memory_free(address));
 EXPORT(cuMemGetInfo, _v2, 3020, NEEDS_CONTEXT, (size_t *available, size_t *total),
@@ -154,8 +191,13 @@ EXPORT(cuMemHostAlloc, , 2020, NEEDS_CONTEXT, (uint64_t *address, size_t size, u
 EXPORT(cuMemAllocHost, _v2, 3020, NEEDS_CONTEXT, (uint64_t *address, size_t size),
        memory_allocate(REGION_PINNED, address, size));
 EXPORT(cuMemFreeHost, , 2000, NEEDS_INIT, (void *bytes),
-       bytes ? free_kind(REGION_PINNED, (uint64_t)bytes) : SUCCESS);
+       bytes ? free_host(REGION_PINNED, bytes) : SUCCESS);
 EXPORT(cuMemHostRegister, _v2, 6050, NEEDS_CONTEXT, (void *bytes, size_t size, unsigned flags),
        register_host(bytes, size));
 EXPORT(cuMemHostUnregister, , 4000, NEEDS_INIT, (void *bytes),
-       free_kind(REGION_REGISTERED, (uint64_t)bytes) ? HOST_MEMORY_NOT_REGISTERED : SUCCESS);
+       free_host(REGION_REGISTERED, bytes) ? HOST_MEMORY_NOT_REGISTERED : SUCCESS);
+EXPORT_PTSZ(cuMemsetD8Async, , 3020, NEEDS_INIT,
+            (uint64_t address, uint8_t value, size_t size, struct stream *stream),
+            set_bytes(address, size, stream));
+EXPORT(cuPointerGetAttribute, , 4000, NEEDS_INIT, (void *value, int attribute, uint64_t address),
+       describe_pointer(value, attribute, address));

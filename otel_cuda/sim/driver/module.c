@@ -37,6 +37,7 @@ static result load_file(enum handle_type type, struct module **loaded, const cha
 
 static result unload(enum handle_type type, struct module *module)
 {
+    context_drain(context_current());
     REQUIRE(handle_is(type, module), INVALID_HANDLE);
     for (struct function *function; (function = module->functions);) {
         module->functions = function->next;
@@ -56,7 +57,8 @@ static result look_up(enum handle_type type, struct function **found, struct mod
     REQUIRE(*name, NOT_FOUND);
     struct kernel_tally *named = tally_of_kernel(name);
     REQUIRE(named, OUT_OF_MEMORY);
-    struct function *function = module->functions;
+    struct function *function = named->was_looked_up ? module->functions : NULL;
+    named->was_looked_up = true;
     while (function && function->tally != named)
         function = function->next;
     if (!function) {
@@ -112,3 +114,14 @@ EXPORT(cuFuncGetName, , 12030, NEEDS_INIT, (const char **name, struct function *
 EXPORT(cuFuncSetAttribute, , 9000, NEEDS_INIT,
        (struct function * function, int attribute, int value),
        function_is_launchable(function) ? SUCCESS : INVALID_HANDLE);
+// The first attribute is the most threads in a block. The rest are what the kernel uses.
+EXPORT(cuFuncGetAttribute, , 2020, NEEDS_INIT, (int *value, int attribute, void *function),
+       STORE(value, attribute ? 0 : MAX_THREADS_PER_BLOCK));
+EXPORT(cuFuncSetCacheConfig, , 3000, NEEDS_INIT, (void *function, int configuration), SUCCESS);
+EXPORT(cuOccupancyMaxActiveBlocksPerMultiprocessor, , 6050, NEEDS_INIT,
+       (int *blocks, void *function, int block_size, size_t shared_bytes), STORE(blocks, 2));
+EXPORT(cuOccupancyMaxActiveClusters, , 11070, NEEDS_INIT,
+       (int *clusters, void *function, const void *configuration), STORE(clusters, 1));
+// Libraries for any GPU link these, and only those of capability 9 and later may call them.
+EXPORT(cuTensorMapEncodeTiled, , 12000, NEEDS_INIT, (void), NOT_SUPPORTED);
+EXPORT(cuTensorMapEncodeIm2col, , 12000, NEEDS_INIT, (void), NOT_SUPPORTED);

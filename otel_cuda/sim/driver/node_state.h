@@ -12,6 +12,7 @@ enum { MAX_SEATS = 1024, STATE_BYTE = MAX_SEATS };
 // One process's use of one device.
 struct share {
     uint64_t queued, done; // Nanoseconds of work
+    uint64_t held_before;  // Unless 0, `done` stays below this.
     uint64_t bytes;
     uint64_t contexts;
 };

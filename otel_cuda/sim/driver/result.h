@@ -30,7 +30,8 @@
     X(STREAM_CAPTURE_UNJOINED, 904, "a stream did not rejoin the capture's first stream")          \
     X(STREAM_CAPTURE_ISOLATION, 905, "captured work cannot depend on uncaptured work")             \
     X(STREAM_CAPTURE_IMPLICIT, 906, "the legacy stream would depend on captured work")             \
-    X(CAPTURED_EVENT, 907, "the event was recorded in a capture")
+    X(CAPTURED_EVENT, 907, "the event was recorded in a capture")                                  \
+    X(GRAPH_EXEC_UPDATE_FAILURE, 910, "the graphs differ in shape")
 
 #define ENUMERATOR(name, code, text) name = code,
 typedef enum { SUCCESS = 0, ERRORS(ENUMERATOR) } result;

@@ -87,7 +87,7 @@ static result synchronize(struct stream *stream)
 {
     TRY(stream_use(&stream));
     TRY(capture_forbid(stream));
-    context_wait(stream->context, stream_pending(stream));
+    context_wait(stream->context, stream_pending(stream), WAIT_STREAM);
     return SUCCESS;
 }
 

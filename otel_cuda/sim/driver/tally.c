@@ -25,6 +25,15 @@ static const char *const direction_names[DIRECTIONS] = {
     [PEER] = "MemcpyPeer",
 };
 
+static const char *const wait_names[WAIT_KINDS] = {
+    [WAIT_STREAM] = "stream",     [WAIT_EVENT] = "event",
+    [WAIT_CONTEXT] = "context",   [WAIT_SYNCHRONOUS_COPY] = "synchronous copy",
+    [WAIT_CALLBACK] = "callback", [WAIT_COPY] = "copy",
+    [WAIT_LAUNCH] = "launch",     [WAIT_MEMORY] = "memory",
+};
+
+enum { BRIEF_NS = 100 * 1000 };
+
 static int by_name(const void *left, const void *right)
 {
     return strcmp(((const struct kernel_tally *)left)->name,
@@ -40,18 +49,26 @@ struct kernel_tally *tally_of_kernel(const char *name)
     struct kernel_tally *kernel = malloc(sizeof *kernel + strlen(name) + 1);
     if (!kernel)
         return NULL;
-    *kernel = (struct kernel_tally){strcpy((char *)(kernel + 1), name), 0, kernels};
+    *kernel = (struct kernel_tally){strcpy((char *)(kernel + 1), name), .next = kernels};
     if (tsearch(kernel, &kernels_by_name, by_name))
         return kernels = kernel;
     free(kernel);
     return NULL;
 }
 
+void tally_wait(enum wait_kind kind, uint64_t foreseen_ns)
+{
+    if (kind < WAIT_COPY || foreseen_ns > BRIEF_NS)
+        tally.waits[kind]++;
+    else if (foreseen_ns)
+        tally.brief_waits[kind]++;
+}
+
 void tally_reset(void)
 {
     tally = (struct tally){0};
     for (struct kernel_tally *kernel = kernels; kernel; kernel = kernel->next)
-        kernel->launches = 0;
+        kernel->launches = kernel->runs_in_graphs = 0;
     for (struct export *export = exports; export; export = export->next)
         export->calls = 0;
 }
@@ -90,6 +107,27 @@ static void write_by_direction(FILE *file, const char *key, const uint64_t *valu
     fputc('}', file);
 }
 
+static void write_by_wait(FILE *file, const char *key, const uint64_t *values)
+{
+    struct json_object object = open_object(file, key);
+    for (int kind = 0; kind < WAIT_KINDS; kind++) {
+        if (values[kind])
+            write_member(&object, wait_names[kind], values[kind]);
+    }
+    fputc('}', file);
+}
+
+static void write_by_kernel(FILE *file, const char *key, bool in_graphs)
+{
+    struct json_object object = open_object(file, key);
+    for (const struct kernel_tally *kernel = kernels; kernel; kernel = kernel->next) {
+        uint64_t count = in_graphs ? kernel->runs_in_graphs : kernel->launches;
+        if (count)
+            write_member(&object, kernel->name, count);
+    }
+    fputc('}', file);
+}
+
 static void write_json(FILE *file)
 {
     fputc('{', file);
@@ -100,13 +138,10 @@ static void write_json(FILE *file)
     write_member(&object, "allocated_bytes", tally.allocated_bytes);
     write_by_direction(file, "copies", tally.copies);
     write_by_direction(file, "copied_bytes", tally.copied_bytes);
-
-    object = open_object(file, "launches_by_kernel");
-    for (const struct kernel_tally *kernel = kernels; kernel; kernel = kernel->next) {
-        if (kernel->launches)
-            write_member(&object, kernel->name, kernel->launches);
-    }
-    fputc('}', file);
+    write_by_wait(file, "waits", tally.waits);
+    write_by_wait(file, "brief_waits", tally.brief_waits);
+    write_by_kernel(file, "launches_by_kernel", false);
+    write_by_kernel(file, "graph_kernels", true);
 
     object = open_object(file, "calls");
     for (const struct export *export = exports; export; export = export->next) {

@@ -11,14 +11,19 @@
 #include "export.h"
 #include "node_state.h"
 
-enum { NO_SEAT = -1 };
+enum { NO_SEAT = -1, QUEUE_DEPTH = 1024 };
 // Also the longest sleep, so that a waiter notices a neighbour's death.
 enum { SWEEP_PERIOD_NS = 20 * 1000 * 1000 };
+// How long a hold is expected to last.
+enum { HOLD_NS = 100 * 1000 };
 
 static struct node *node;
 static int file = -1;
 static int seat = NO_SEAT;
 static struct mark queued; // Outlives the seat, so that marks stay meaningful after a fork.
+static struct {
+    uint64_t next, ends[QUEUE_DEPTH];
+} recent[MAX_DEVICES];
 
 static bool lock_byte(int command, short type, int byte)
 {
@@ -64,14 +69,16 @@ static void take_seat(void)
         node->shares[index][seat] = (struct share){0};
     for (int device = 0; device < device_count(); device++) {
         uint64_t inherited = queued.work[device];
-        node->shares[device_index(device)][seat] = (struct share){inherited, inherited, 0, 0};
+        node->shares[device_index(device)][seat] =
+            (struct share){.queued = inherited, .done = inherited};
     }
     lock_byte(F_SETLK, F_UNLCK, STATE_BYTE);
 }
 
 static uint64_t backlog(const struct share *share)
 {
-    return share->queued > share->done ? share->queued - share->done : 0;
+    uint64_t end = share->held_before ? share->held_before - 1 : share->queued;
+    return end > share->done ? end - share->done : 0;
 }
 
 static void spend(struct share *shares, uint64_t elapsed)
@@ -160,6 +167,25 @@ void timeline_queue(int device, uint64_t nanoseconds, struct mark *mark)
     struct share *shares = begin_update(device);
     mark->work[device] = shares[seat].queued = queued.work[device] += nanoseconds;
     end_update();
+    recent[device].ends[recent[device].next++ % QUEUE_DEPTH] = queued.work[device];
+}
+
+uint64_t timeline_queued(int device)
+{
+    return queued.work[device];
+}
+
+struct mark timeline_room(int device)
+{
+    struct mark room = {0};
+    room.work[device] = recent[device].ends[recent[device].next % QUEUE_DEPTH];
+    return room;
+}
+
+void timeline_hold(int device, uint64_t position)
+{
+    begin_update(device)[seat].held_before = position + 1;
+    end_update();
 }
 
 uint64_t timeline_time_left(const struct mark *mark)
@@ -170,7 +196,7 @@ uint64_t timeline_time_left(const struct mark *mark)
             continue;
         struct share *shares = begin_update(device);
         uint64_t needed = mark->work[device] - MIN(mark->work[device], shares[seat].done);
-        uint64_t left = 0;
+        uint64_t left = needed > backlog(&shares[seat]) ? HOLD_NS : 0;
         for (int each = 0; each < seats_used(); each++)
             left += MIN(needed, backlog(&shares[each]));
         end_update();

@@ -21,6 +21,12 @@ void timeline_forget_seat(void);
 uint64_t timeline_now(void);
 // Adds work and moves the mark to its end.
 void timeline_queue(int device, uint64_t nanoseconds, struct mark *mark);
+uint64_t timeline_queued(int device);
+// Once this is reached, the queue has room for what was last added.
+struct mark timeline_room(int device);
+// The process's work stops at this position until another is given.
+#define NOT_HELD UINT64_MAX
+void timeline_hold(int device, uint64_t position);
 // Nanoseconds until the mark is reached if no process joins in; zero once it has been.
 uint64_t timeline_time_left(const struct mark *mark);
 // Lets go of the driver lock meanwhile, so any object may be gone afterwards.

@@ -30,6 +30,12 @@ result topology_read(void)
     TRY(read_setting("CUDA_SIM_DEVICES", MAX_DEVICES, &topology.installed));
     TRY(read_setting("CUDA_SIM_MEMORY", 1ull << 44, &topology.capacity));
     TRY(read_setting("CUDA_SIM_MIG", topology.installed, &topology.instances));
+    TRY(read_setting("CUDA_SIM_SPEED", 1 << 20, &topology.speed));
+    topology.largest_move = UINT64_MAX;
+    TRY(read_setting("CUDA_SIM_LARGEST_MOVE", UINT64_MAX, &topology.largest_move));
+    topology.speed = MAX(topology.speed, 1);
+    // Copied, because setting a process's title overwrites its environment.
+    snprintf(topology.ones, sizeof topology.ones, "%s", getenv("CUDA_SIM_ONES") ?: "");
     return read_setting("CUDA_SIM_FAST", MAX_DEVICES - 1, &topology.fast);
 }
 

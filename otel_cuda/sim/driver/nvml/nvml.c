@@ -11,7 +11,14 @@
 
 #define PUBLIC __attribute__((visibility("default")))
 
-enum status { OK = 0, NO_SUCH_DEVICE = 6, INSUFFICIENT_SIZE = 7, NO_DRIVER = 9, GPU_IS_LOST = 15 };
+enum status {
+    OK = 0,
+    UNAVAILABLE = 3,
+    NO_SUCH_DEVICE = 6,
+    INSUFFICIENT_SIZE = 7,
+    NO_DRIVER = 9,
+    GPU_IS_LOST = 15
+};
 enum { FIRST_BUS = 0x10, FIRST_GPU_INSTANCE = 7 };
 
 struct handle {
@@ -58,6 +65,11 @@ PUBLIC enum status nvmlInitWithFlags(unsigned flags)
     if (has_fault("crash"))
         raise(SIGKILL);
     return topology_read() == SUCCESS ? OK : NO_DRIVER;
+}
+
+PUBLIC enum status nvmlInit_v2(void)
+{
+    return nvmlInitWithFlags(0);
 }
 
 PUBLIC enum status nvmlShutdown(void)
@@ -157,3 +169,32 @@ PUBLIC enum status nvmlDeviceGetComputeRunningProcesses_v3(const struct handle *
     close(file);
     return *count > room ? INSUFFICIENT_SIZE : OK;
 }
+
+PUBLIC enum status nvmlDeviceGetCudaComputeCapability(const void *handle, int *major, int *minor)
+{
+    (void)handle;
+    *major = 8, *minor = 0;
+    return OK;
+}
+
+// Total, free and used.
+PUBLIC enum status nvmlDeviceGetMemoryInfo(const void *handle, uint64_t bytes[3])
+{
+    (void)handle;
+    bytes[0] = bytes[1] = topology.capacity, bytes[2] = 0;
+    return OK;
+}
+
+// PyTorch insists on finding these before it reports that it has run out of memory.
+#define UNSUPPORTED(name)                                                                          \
+    PUBLIC enum status name(void)                                                                  \
+    {                                                                                              \
+        return UNAVAILABLE;                                                                        \
+    }
+
+UNSUPPORTED(nvmlDeviceGetComputeRunningProcesses)
+UNSUPPORTED(nvmlDeviceGetGpuFabricInfoV)
+UNSUPPORTED(nvmlDeviceGetHandleByPciBusId_v2)
+UNSUPPORTED(nvmlDeviceGetNvLinkRemoteDeviceType)
+UNSUPPORTED(nvmlDeviceGetNvLinkRemotePciInfo_v2)
+UNSUPPORTED(nvmlSystemGetCudaDriverVersion_v2)
