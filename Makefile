@@ -4,19 +4,30 @@ AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env=CI,REQUIRE_PROBE
 
 BPF_SOURCES := $(shell find bpf -name '*.[ch]')
 SIMULATOR_SOURCES := $(shell find otel_cuda/sim/driver -name '*.[ch]')
-C_SOURCES := $(shell find bpf otel_cuda tests benchmarks -name '*.[ch]' -not -path '*/native/*')
+C_SOURCES := $(shell find bpf otel_cuda tests benchmarks frameworks -name '*.[ch]' -not -path '*/native/*')
 NATIVE := otel_cuda/native
-TEST_PACKAGES := build-essential git util-linux qemu-system-x86 \
+# The stand-ins, and the launcher that Triton compiles.
+FRAMEWORK_PACKAGES := build-essential python3-dev
+TEST_PACKAGES := $(FRAMEWORK_PACKAGES) git util-linux qemu-system-x86 \
 	buildah chromium cpio libbpfcc debian-archive-keyring iproute2 mmdebstrap
 
-.PHONY: demo test test-kernel test-arm64 lint format build generate lock wheel bench soak gpu-check clean
+.PHONY: demo demo-pytorch demo-vllm test test-matrix test-kernel test-arm64
+.PHONY: lint format build generate lock wheel bench soak gpu-check clean
 
 demo: build
 	$(AS_ROOT) $(BIN)/otel-cuda demo
 
+demo-pytorch demo-vllm: demo-%: build
+	tools/system-packages $(FRAMEWORK_PACKAGES)
+	$(AS_ROOT) $(BIN)/python -m frameworks.demo $*
+
 test: build lint
 	tools/system-packages $(TEST_PACKAGES)
 	$(AS_ROOT) $(BIN)/python -m tools.run_tests $(ARGS)
+
+test-matrix: build
+	tools/system-packages $(TEST_PACKAGES)
+	$(AS_ROOT) env TEST_MATRIX=full $(BIN)/python -m pytest -n 2 tests/kernels tests/parents $(ARGS)
 
 test-kernel: build
 	tools/system-packages $(TEST_PACKAGES)
@@ -82,6 +93,7 @@ generate: .venv/.ready
 lock:
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-annotate \
 		--custom-compile-command 'make lock' pyproject.toml --group dev -o requirements.lock
+	$(BIN)/python -m frameworks.environments lock
 
 clean:
 	rm -rf .cache .venv dist $(NATIVE)

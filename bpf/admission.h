@@ -9,15 +9,17 @@
 
 // Per group, the time until which its budget is spent.
 MAP(budgets, MAP_HASH, u64, u64, 4096);
+// Written by the agent for a process that shares a container with an earlier one.
+MAP(groups, MAP_HASH, u64, u64, 4096);
 
-INLINE bool is_sampled(const struct span_parent *parent)
+INLINE bool is_sampled(const struct wait_record *record)
 {
     u64 low_half;
-    __builtin_memcpy(&low_half, __builtin_assume_aligned(parent->trace_id + 8, 8), 8);
+    __builtin_memcpy(&low_half, __builtin_assume_aligned(record->trace_id + 8, 8), 8);
     u64 position = __builtin_bswap64(low_half) >> 1;
-    if (parent->source == PARENT_SOURCE_NONE)
+    if (record->parent_source == PARENT_SOURCE_NONE)
         return position < config.root_sampled_below;
-    return parent->sampled && position < config.child_sampled_below;
+    return record->is_parent_sampled && position < config.child_sampled_below;
 }
 
 // Root spans may spend one second ahead and children two. Both refill at the same rate, so once
@@ -37,15 +39,18 @@ INLINE bool take_from_budget(u64 group, u64 now, bool is_child)
     return true;
 }
 
-// NULL, with the reason, for a wait that gets no span.
-INLINE struct wait_record *admit(const struct thread *thread, u64 now, bool failed, u8 *reason)
+// NULL, with the reason, if the wait in the thread's record gets no span.
+INLINE struct wait_record *admit(const struct thread *thread, u64 now, u8 *reason)
 {
+    const struct wait_record *record = &thread->record;
     *reason = DROP_REASON_UNSAMPLED;
-    if (thread->spanless || !is_sampled(&thread->parent))
+    if (thread->spanless || !is_sampled(record))
         return NULL;
-    if (!take_from_budget(thread->wait_group, now, thread->parent.source != PARENT_SOURCE_NONE)) {
+    u64 *group = bpf_map_lookup_elem(&groups, &record->process);
+    bool is_child = record->parent_source != PARENT_SOURCE_NONE;
+    if (!take_from_budget(group ? *group : record->process, now, is_child)) {
         *reason = DROP_REASON_BUDGET;
-        if (!failed && now - thread->status.wait_start_ns < ALWAYS_KEPT_NS)
+        if (!record->result && record->duration_ns < ALWAYS_KEPT_NS)
             return NULL;
         // A flood of failures must leave room for the workloads that are within their budget.
         *reason = DROP_REASON_BUFFER_FULL;

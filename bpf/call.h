@@ -15,7 +15,7 @@ struct pt_regs {
 #define RESULT(registers) ((u32)(registers)->ax)
 #else
 struct pt_regs {
-    u64 x[31], sp;
+    u64 x[31], sp, pc;
 };
 #define REGISTER_ARGUMENTS 8
 #define FIRST_STACK_ARGUMENT(registers) ((registers)->sp)
@@ -59,6 +59,17 @@ INLINE u64 argument(const volatile struct pt_regs *registers, u32 position)
 INLINE u64 argument32(const volatile struct pt_regs *registers, u32 position)
 {
     return TYPED_ARGUMENT(u32, registers, position);
+}
+
+// With one read of the stack.
+INLINE void read_arguments_7_to_9(const volatile struct pt_regs *registers, u64 arguments[3])
+{
+#ifdef TARGET_X86_64
+    bpf_probe_read_user(arguments, 3 * sizeof(u64), FIRST_STACK_ARGUMENT(registers));
+#else
+    arguments[0] = argument(registers, 7);
+    arguments[2] = argument(registers, 9);
+#endif
 }
 
 // Set before loading, so the verifier removes the branch that does not apply.

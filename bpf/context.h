@@ -2,16 +2,7 @@
 // Which device each thread is using: its current context, and that context's ordinal.
 #pragma once
 
-#include "call.h"
-
-MAP(context_devices, MAP_LRU_HASH, struct handle_key, u8, 4096);
-
-INLINE u8 device_of_context(const struct thread *thread, u64 context)
-{
-    struct handle_key key = {thread->status.process, context};
-    u8 *device = bpf_map_lookup_elem(&context_devices, &key);
-    return device ? *device : 0;
-}
+#include "devices.h"
 
 INLINE void note_gpu(const struct thread *thread, u32 kind, u32 ordinal, u64 uuid)
 {
@@ -32,8 +23,15 @@ INLINE u8 remember_context(const struct thread *thread, u64 context, u32 ordinal
     if (device_of_context(thread, context) == device)
         return device;
     bpf_map_update_elem(&context_devices, &key, &device, UPDATE_ANY);
-    if (device)
-        note_gpu(thread, NOTE_KIND_CONTEXT, ordinal, 0);
+    struct process *process = known_process();
+    if (!device || !process)
+        return device;
+    note_gpu(thread, NOTE_KIND_CONTEXT, ordinal, 0);
+    process->first_device = process->first_device ?: device;
+    if (process->first_device != device) {
+        process->has_several_gpus = true;
+        publish_process_change();
+    }
     return device;
 }
 
@@ -95,6 +93,11 @@ SECTION("uretprobe") int context_return(struct pt_regs *registers)
         break;
     case ACTION_POP_CONTEXT:
         pop_context(thread);
+        break;
+    case ACTION_CREATE_STREAM:
+        // A green context's stream names its context, whose device is not known.
+        remember_device(thread, READ_USER(u64, call->subject),
+                        call->object ? 0 : thread->status.device);
         break;
     case ACTION_GET_UUID:
         note_gpu(thread, NOTE_KIND_GPU, call->object, call->subject);

@@ -81,7 +81,9 @@ GLOBAL int count_copy(u32 direction, u64 size)
     struct thread *thread = known_thread();
     if (!thread)
         return 0;
-    observe_size(thread, METRIC_COPY_SIZE, direction, size);
+    u32 bucket = bucket_of(&size_axis, as_size(size));
+    add_count(thread, thread->status.wait_device, METRIC_COPY_SIZE, direction, bucket,
+              as_size(size));
     thread->pending_bytes += size;
     return 0;
 }
@@ -167,6 +169,7 @@ SECTION("uprobe") int copy_enter(struct pt_regs *registers)
     struct thread *thread = working_thread();
     if (!thread)
         return 0;
+    abandon_wait(thread);
     struct call *call = &thread->wait;
     begin_call(thread, call, registers);
     call->extra = loaded_argument(thread, BATCH_COUNT_ARGUMENT);
@@ -198,5 +201,7 @@ SECTION("uretprobe") int copy_return(struct pt_regs *registers)
     // active span cannot have changed while it was inside the driver.
     if (call->site.stream)
         look_up_parent();
-    return report_wait(now, RESULT(registers), SYNC_KIND_COPY, direction);
+    report_wait(now, RESULT(registers), SYNC_KIND_COPY, direction);
+    forget_pending(thread);
+    return 0;
 }

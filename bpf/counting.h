@@ -78,11 +78,6 @@ INLINE void observe_size(const struct thread *thread, u8 metric, u8 variant, u64
     add_count(thread, thread->status.device, metric, variant, bucket_of(&size_axis, size), size);
 }
 
-INLINE void observe_duration(const struct thread *thread, u8 metric, u8 variant, u64 ns)
-{
-    add_count(thread, thread->status.device, metric, variant, bucket_of(&duration_axis, ns), ns);
-}
-
 INLINE void count_driver_error(struct thread *thread, u8 function, u32 result)
 {
     thread->driver_failed = true;

@@ -15,6 +15,7 @@
 // Keeps the compiler from moving a bounds check away from the register it protects.
 #define PIN(variable) asm volatile("" : "+r"(variable))
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
+#define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 // The compiler turns adding a known zero into a fetching OR, which kernels before 5.12 reject.
 #define ATOMIC_ADD(place, amount)                                                                  \
     ({                                                                                             \
@@ -67,12 +68,14 @@ HELPER(112, long, bpf_probe_read_user, void *to, u32 size, u64 from);
 HELPER(113, long, bpf_probe_read_kernel, void *to, u32 size, const void *from);
 HELPER(114, long, bpf_probe_read_user_str, void *to, u32 size, u64 from);
 HELPER(115, long, bpf_probe_read_kernel_str, void *to, u32 size, const void *from);
+HELPER(127, long, bpf_seq_write, void *output, const void *data, u32 size);
 HELPER(131, void *, bpf_ringbuf_reserve, void *ring, u64 size, u64 flags);
 HELPER(132, void, bpf_ringbuf_submit, void *record, u64 flags);
 HELPER(133, void, bpf_ringbuf_discard, void *record, u64 flags);
 HELPER(134, u64, bpf_ringbuf_query, void *ring, u64 what);
 HELPER(158, void *, bpf_get_current_task_btf, void);
 HELPER(174, u64, bpf_get_attach_cookie, void *context);
+HELPER(175, void *, bpf_task_pt_regs, void *task);
 HELPER(180, long, bpf_find_vma, void *task, u64 address, void *callback, void *data, u64 flags);
 
 #ifdef HAS_KERNEL_HEADERS

@@ -2,17 +2,9 @@
 // Kernel and graph launches: the hot path.
 #pragma once
 
+#include "blocking.h"
 #include "capture.h"
 #include "cells.h"
-
-// The start of CUlaunchConfig, and what follows the kernel in CUDA_LAUNCH_PARAMS.
-struct launch_shape {
-    u32 grid[3];
-    u32 block[3];
-    u32 shared_bytes;
-    u32 padding;
-    u64 stream;
-};
 
 // What the return probe will find.
 enum { AWAITED_NOTHING, AWAITED_KERNEL, AWAITED_GRAPH, AWAITED_CAPTURED };
@@ -20,11 +12,15 @@ enum { AWAITED_NOTHING, AWAITED_KERNEL, AWAITED_GRAPH, AWAITED_CAPTURED };
 // Each process gets a share of `kernel_counts`, and only part of it for keys with a shape.
 #define SHAPED_KEYS 2048
 #define KERNEL_KEYS 8192
+// Past that, one launch in so many may take a spare key, which a busy kernel therefore soon has.
+#define SPARE_KEYS 2048
+#define SPARE_KEY_ODDS 16
 
-INLINE u64 volume(u64 x, u64 y, u64 z)
-{
-    return as_size(x * y * z);
-}
+// A queue holds about a thousand operations, which other threads help to fill.
+#define DEEP_QUEUE 128
+// A launch that waits for one short kernel is too brief for a span. In a run, it is back pressure.
+#define STALL_FRACTION 5
+#define STALL_RUN 8
 
 INLINE struct count *kernel_count(const struct kernel_key *key, u32 share)
 {
@@ -56,7 +52,8 @@ GLOBAL int count_kernel_without_shape(u64 handle)
     if (!thread)
         return 0;
     struct kernel_key key = key_of(thread, handle);
-    struct count *count = kernel_count(&key, KERNEL_KEYS);
+    u32 spare = bpf_get_prandom_u32() % SPARE_KEY_ODDS ? 0 : SPARE_KEYS;
+    struct count *count = kernel_count(&key, KERNEL_KEYS + spare);
     if (count)
         ATOMIC_ADD(count->events, 1);
     else
@@ -94,42 +91,57 @@ INLINE bool is_repeat(struct thread *thread, struct site site)
     return repeat;
 }
 
-// The kernel of a captured launch is noted, or a graph would hide it from an allow-list.
-GLOBAL int begins_captured(u64 stream, u64 kernel)
+GLOBAL int begins_captured(u64 kernel, u64 grid, u64 block)
 {
     struct thread *thread = known_thread();
-    if (!thread || !is_captured(thread, thread->launch_site, stream))
+    struct capture *capture =
+        thread ? capture_on(thread, thread->launch_site, thread->launch_stream) : NULL;
+    if (!capture)
         return false;
     if (thread->launch_mode == LAUNCH_MODE_FULL)
         thread->awaited_launch = AWAITED_CAPTURED;
+    // What a captured graph launch brings along is not followed.
+    capture->has_gaps |= !kernel;
     if (!kernel)
         return true;
-    struct kernel_key key = key_of(thread, kernel);
-    key.lane = 0;
-    key.captured = true;
-    struct count *count = kernel_count(&key, KERNEL_KEYS);
-    if (count)
-        ATOMIC_ADD(count->events, 1);
-    else
-        count_one(thread, METRIC_UNLISTED_CAPTURES, 0, 0);
+    ATOMIC_ADD(capture->kernels, 1);
+    capture->last_kernel = kernel;
+    struct graph_note *note = reserve_graph_note(thread, ACTION_LAUNCH, capture->began_ns, kernel);
+    if (note) {
+        set_shape(note, grid, block);
+        SUBMIT_NOTE(note, false);
+    }
     return true;
 }
 
-INLINE void note_success(struct thread *thread, bool queued)
+INLINE void note_success(struct thread *thread, u32 kernels)
 {
-    thread->pending_launches += queued;
+    // A thread that never waits must not count its way round to a small number.
+    if (LIKELY(thread->pending_launches < LIMIT_UNKNOWN_LAUNCHES))
+        thread->pending_launches += kernels;
     if (!thread->process_launching)
         set_launching(true);
+}
+
+// Returns the kernels that the launch has queued: 1 where that is not known.
+GLOBAL u32 count_graph_run(void)
+{
+    struct thread *thread = known_thread();
+    struct graph *graph = thread ? known_graph(thread, thread->launched_graph) : NULL;
+    if (!graph || !graph->is_known)
+        return 1;
+    graph->device = thread->status.device;
+    ATOMIC_ADD(graph->launches, 1);
+    return graph->kernels ?: 1;
 }
 
 INLINE void begin_launch(struct thread *thread, u8 awaited, u64 kernel)
 {
     if (thread->launch_mode == LAUNCH_MODE_FULL) {
         thread->awaited_launch = awaited;
-        if (awaited == AWAITED_KERNEL)
-            thread->launch_start_ns = bpf_ktime_get_ns();
+        begin_blocking_call(thread, thread->launch_site.function, thread->status.device);
     } else {
-        note_success(thread, true);
+        note_success(thread, awaited == AWAITED_GRAPH ? count_graph_run() : 1);
         if (misses_launches(thread))
             return;
     }
@@ -139,6 +151,8 @@ INLINE void begin_launch(struct thread *thread, u8 awaited, u64 kernel)
 
 INLINE void launch_kernel(struct thread *thread, u64 kernel, u64 grid, u64 block)
 {
+    if (thread->process_captures && begins_captured(kernel, grid, block))
+        return;
     // Reading the clock waits for every earlier instruction, so the counting comes after it.
     begin_launch(thread, AWAITED_KERNEL, kernel);
     if (block >> 32 || !count_kernel_in_cell(thread, kernel, grid, block))
@@ -149,11 +163,23 @@ INLINE void launch_described(struct thread *thread, u64 kernel, u64 description)
 {
     struct launch_shape shape;
     bpf_probe_read_user(&shape, sizeof(shape), description);
-    if (thread->process_captures && begins_captured(shape.stream, kernel))
-        return;
+    thread->launch_stream = shape.stream;
     u64 grid = volume(shape.grid[0], shape.grid[1], shape.grid[2]);
     u64 block = volume(shape.block[0], shape.block[1], shape.block[2]);
     launch_kernel(thread, kernel, grid, block);
+}
+
+GLOBAL int launch_graph(u64 handle)
+{
+    struct thread *thread = known_thread();
+    if (!thread || (thread->process_captures && begins_captured(0, 0, 0)))
+        return 0;
+    const struct graph *graph = known_graph(thread, handle);
+    bool is_known = graph && graph->is_known;
+    thread->launched_graph = handle;
+    count_in_cell(thread, METRIC_GRAPH_LAUNCHES, is_known, 0, 0);
+    begin_launch(thread, AWAITED_GRAPH, is_known ? graph->last_kernel : 0);
+    return 0;
 }
 
 SECTION("uprobe") int launch_enter(struct pt_regs *registers)
@@ -164,13 +190,14 @@ SECTION("uprobe") int launch_enter(struct pt_regs *registers)
         return 0;
     if (thread->muted)
         return count_muted_work();
+    if (UNLIKELY(thread->poll.repeats))
+        end_polling(0);
 
     if (LIKELY(site.action == ACTION_LAUNCH)) {
-        if (thread->process_captures &&
-            begins_captured(argument(registers, 9), argument(registers, 1)))
-            return 0;
-        u64 block_z = argument32(registers, 7);
-        u64 block = volume(argument32(registers, 5), argument32(registers, 6), block_z);
+        u64 last[3]; // The block's depth, shared memory and the stream.
+        read_arguments_7_to_9(registers, last);
+        thread->launch_stream = last[2];
+        u64 block = volume(argument32(registers, 5), argument32(registers, 6), (u32)last[0]);
         u64 grid =
             volume(argument32(registers, 2), argument32(registers, 3), argument32(registers, 4));
         launch_kernel(thread, argument(registers, 1), grid, block);
@@ -182,16 +209,52 @@ SECTION("uprobe") int launch_enter(struct pt_regs *registers)
         launch_described(thread, READ_USER(u64, list), list + sizeof(u64));
     } else if (site.action == ACTION_LAUNCH_SHAPELESS) {
         u64 kernel = argument(registers, 1);
-        if (thread->process_captures && begins_captured(argument(registers, 4), kernel))
+        thread->launch_stream = argument(registers, 4);
+        if (thread->process_captures && begins_captured(kernel, 0, 0))
             return 0;
         begin_launch(thread, AWAITED_KERNEL, kernel);
         count_without_cell(METRIC_SHAPELESS_LAUNCHES, 0, 0, 0);
         count_kernel_without_shape(kernel);
-    } else if (!thread->process_captures || !begins_captured(argument(registers, 2), 0)) {
-        count_in_cell(thread, METRIC_GRAPH_LAUNCHES, 0, 0, 0);
-        begin_launch(thread, AWAITED_GRAPH, 0);
+    } else {
+        thread->launch_stream = argument(registers, 2);
+        launch_graph(argument(registers, 1));
     }
     return 0;
+}
+
+// A launch that was slower than the host alone explains. `fastest` is the best of its like.
+GLOBAL int judge_slow_launch(u64 start, u64 now, u64 fastest, u32 has_work_ahead)
+{
+    struct thread *thread = known_thread();
+    if (!thread)
+        return false;
+    u64 ns = without_run_delay(thread, now - start);
+    u64 excess = ns > 2 * fastest ? ns - 2 * fastest : 0;
+    if (has_blocked(ns, false) || (has_work_ahead && has_blocked(excess, true))) {
+        thread->launches_since_stall = 0;
+        return true;
+    }
+    if (!has_work_ahead || excess < 2 * fastest || ns < config.blocking_ns / STALL_FRACTION)
+        return false;
+    if (thread->launches_since_stall < STALL_RUN) {
+        occupy_since(thread->status.device, now - ns, now);
+        add_count(thread, thread->status.device, METRIC_UNFINISHED_WAITS, 0, 0, ns);
+    }
+    thread->launches_since_stall = 0;
+    return false;
+}
+
+// A large graph takes the host long to launch, and its first launch longer still.
+GLOBAL int has_graph_blocked(u64 start, u64 now)
+{
+    struct thread *thread = known_thread();
+    struct graph *graph = thread ? any_graph(thread, thread->launched_graph) : NULL;
+    if (!graph)
+        return judge_slow_launch(start, now, 0, false);
+    u64 fastest = graph->fastest_launch_ns;
+    if (now - start - 1 < fastest - 1)
+        graph->fastest_launch_ns = now - start;
+    return judge_slow_launch(start, now, fastest, fastest && thread->pending_launches);
 }
 
 SECTION("uretprobe") int launch_return(struct pt_regs *registers)
@@ -200,17 +263,34 @@ SECTION("uretprobe") int launch_return(struct pt_regs *registers)
     struct thread *thread = thread_with_id(bpf_get_current_pid_tgid());
     if (!thread || !thread->awaited_launch)
         return 0;
-    u32 result = RESULT(registers);
+    u8 awaited = thread->awaited_launch;
+    u32 result = RESULT(registers), kernels = 0;
+    u64 start = thread->status.call_start_ns, ns = now - start;
+    thread->awaited_launch = AWAITED_NOTHING;
+    thread->status.call_start_ns = 0;
+    thread->launches_since_stall += thread->launches_since_stall < STALL_RUN;
+
+    bool is_wait = false;
+    if (LIKELY(awaited == AWAITED_KERNEL && start)) {
+        kernels = 1;
+        count_in_cell(thread, METRIC_LAUNCH_DURATION, 0, quick_bucket_of(&duration_axis, ns), ns);
+        // Less 1, the 0 of a thread's first launch is the largest.
+        if (!result && ns - 1 < thread->fastest_launch_ns - 1)
+            thread->fastest_launch_ns = ns;
+        if (UNLIKELY(ns * STALL_FRACTION >= config.blocking_ns))
+            is_wait = judge_slow_launch(start, now, thread->fastest_launch_ns,
+                                        thread->pending_launches >= DEEP_QUEUE);
+    } else if (awaited == AWAITED_GRAPH && start) {
+        is_wait = result ? judge_slow_launch(start, now, 0, false) : has_graph_blocked(start, now);
+        kernels = result ? 0 : count_graph_run();
+    }
+    if (is_wait)
+        report_blocked_call(start, now, result, SYNC_KIND_LAUNCH);
     if (result) {
         thread->driver_failed = true;
         count_in_cell(thread, METRIC_ERRORS, thread->launch_site.function, result, 0);
     } else {
-        note_success(thread, thread->awaited_launch != AWAITED_CAPTURED);
+        note_success(thread, kernels);
     }
-    if (LIKELY(thread->awaited_launch == AWAITED_KERNEL)) {
-        u64 ns = now - thread->launch_start_ns;
-        count_in_cell(thread, METRIC_LAUNCH_DURATION, 0, quick_bucket_of(&duration_axis, ns), ns);
-    }
-    thread->awaited_launch = AWAITED_NOTHING;
     return 0;
 }

@@ -3,7 +3,7 @@
 // of its id.
 #pragma once
 
-#include "wait.h"
+#include "blocking.h"
 
 INLINE void forget_thread(u32 tid)
 {
@@ -12,6 +12,7 @@ INLINE void forget_thread(u32 tid)
     if (!thread)
         return;
     abandon_wait(thread);
+    abandon_blocking_call(thread);
     remove_thread(tid);
     struct process *process = known_process();
     if (process)

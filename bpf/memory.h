@@ -3,6 +3,7 @@
 #pragma once
 
 #include "allocations.h"
+#include "blocking.h"
 #include "capture.h"
 
 // Keeps handles of physical memory apart from addresses in `allocations`.
@@ -94,25 +95,30 @@ SECTION("uprobe") int memory_enter(struct pt_regs *registers)
     begin_call(thread, call, registers);
     if (is_captured(thread, call->site, call->stream))
         call->site.action = ACTION_REPORT_ERRORS;
-    if (call->site.action != ACTION_FREE)
-        return 0;
-    // By the time this call returns, another thread may have been given the same address.
-    struct handle_key key = {thread->status.process, call->subject};
-    struct allocation *allocation = bpf_map_lookup_elem(&allocations, &key);
-    if (allocation)
-        thread->freeing = *allocation;
-    if (!allocation || !forget_allocation(&key))
-        call->site.action = ACTION_REPORT_ERRORS;
+    u8 device = thread->status.device;
+    if (call->site.action == ACTION_FREE) {
+        // By the time this call returns, another thread may have been given the same address.
+        struct handle_key key = {thread->status.process, call->subject};
+        struct allocation *allocation = bpf_map_lookup_elem(&allocations, &key);
+        if (allocation) {
+            thread->freeing = *allocation;
+            device = allocation->device;
+        }
+        if (!allocation || !forget_allocation(&key))
+            call->site.action = ACTION_REPORT_ERRORS;
+    }
+    begin_draining(thread, call->site, device);
     return 0;
 }
 
-SECTION("uretprobe") int memory_return(struct pt_regs *registers)
+// Not inlined: the search for a parent needs most of the stack.
+GLOBAL int count_memory(u32 result)
 {
     struct thread *thread = known_thread();
-    if (!thread || !end_call(thread, &thread->other, registers))
+    if (!thread)
         return 0;
     struct call *call = &thread->other;
-    if (RESULT(registers)) {
+    if (result) {
         struct handle_key key = {thread->status.process, call->subject};
         if (call->site.action == ACTION_FREE)
             remember_allocation(&key, &thread->freeing);
@@ -148,4 +154,13 @@ SECTION("uretprobe") int memory_return(struct pt_regs *registers)
     }
     }
     return 0;
+}
+
+SECTION("uretprobe") int memory_return(struct pt_regs *registers)
+{
+    struct thread *thread = known_thread();
+    if (!thread || !end_call(thread, &thread->other, registers))
+        return 0;
+    end_draining(thread, thread->other.site, RESULT(registers));
+    return count_memory(RESULT(registers));
 }

@@ -2,10 +2,12 @@
 // Kernel names, noted as the driver hands out handles for them.
 #pragma once
 
-#include "call.h"
+#include "blocking.h"
 
-#define SHORT_NAME_BYTES 480
-#define LONG_NAME_BYTES 8160
+#define LONGEST_NAME_BYTES 8160
+
+// Written only to learn a name's length, so threads may race here.
+char name_scratch[LONGEST_NAME_BYTES];
 
 // Reserves the note of the call that has just returned.
 INLINE struct name_note *reserve_name_note(const struct thread *thread, u32 kind, u64 text_bytes)
@@ -23,18 +25,29 @@ INLINE struct name_note *reserve_name_note(const struct thread *thread, u32 kind
 }
 
 // Returns false if the name needs more room. The driver has just read it, so it is resident.
-INLINE bool note_name(const struct thread *thread, u64 room)
+INLINE bool note_name(const struct thread *thread, long length, long room)
 {
-    struct name_note *note = reserve_name_note(thread, NOTE_KIND_NAME, room);
-    if (!note)
-        return true;
-    long length = bpf_probe_read_user_str(note + 1, room, thread->other.extra);
-    if (length == SHORT_NAME_BYTES && room == SHORT_NAME_BYTES) {
-        bpf_ringbuf_discard(note, RING_NO_WAKEUP);
+    if (length > room)
         return false;
+    struct name_note *note = reserve_name_note(thread, NOTE_KIND_NAME, room);
+    if (note) {
+        bpf_probe_read_user_str(note + 1, room, thread->other.extra);
+        SUBMIT_NOTE(note, false);
     }
-    SUBMIT_NOTE(note, false);
     return true;
+}
+
+// A note's size must be a constant, and the ring must hold a burst of them.
+GLOBAL int note_name_snugly(void)
+{
+    struct thread *thread = known_thread();
+    if (!thread)
+        return 0;
+    long length = bpf_probe_read_user_str(name_scratch, LONGEST_NAME_BYTES, thread->other.extra);
+#define FITS(room) note_name(thread, length, room)
+    (void)(FITS(96) || FITS(160) || FITS(224) || FITS(288) || FITS(384) || FITS(576) ||
+           FITS(1024) || FITS(2048) || FITS(LONGEST_NAME_BYTES));
+    return 0;
 }
 
 SECTION("uprobe") int names_enter(struct pt_regs *registers)
@@ -44,6 +57,7 @@ SECTION("uprobe") int names_enter(struct pt_regs *registers)
         return 0;
     begin_call(thread, &thread->other, registers);
     thread->other.extra = argument(registers, 3);
+    begin_draining(thread, thread->other.site, thread->status.device);
     return 0;
 }
 
@@ -51,20 +65,17 @@ SECTION("uretprobe") int names_return(struct pt_regs *registers)
 {
     struct thread *thread = known_thread();
     struct process *process = known_process();
-    if (!thread || !process || !end_call(thread, &thread->other, registers) || RESULT(registers))
+    if (!thread || !process || !end_call(thread, &thread->other, registers))
+        return 0;
+    end_draining(thread, thread->other.site, RESULT(registers));
+    if (RESULT(registers))
         return 0;
     u8 action = thread->other.site.action;
-    if (action == ACTION_UNLOAD) {
-        ATOMIC_ADD(process->status.epoch, 1);
-        process->kernel_keys = process->cells = 0;
-        publish_process_change();
-    }
+    if (action == ACTION_UNLOAD)
+        begin_epoch(process);
     thread->epoch = process->status.epoch;
-    if (action == ACTION_NAME_KERNEL) {
-        if (!note_name(thread, SHORT_NAME_BYTES))
-            note_name(thread, LONG_NAME_BYTES);
-        return 0;
-    }
+    if (action == ACTION_NAME_KERNEL)
+        return note_name_snugly();
     struct name_note *note =
         reserve_name_note(thread, action == ACTION_UNLOAD ? NOTE_KIND_UNLOAD : NOTE_KIND_ALIAS, 0);
     if (note)

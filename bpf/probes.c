@@ -3,13 +3,17 @@
 
 #include "launch.h"
 #include "wait.h"
+#include "poll.h"
+#include "callback.h"
 #include "copy.h"
 #include "memory.h"
 #include "capture.h"
+#include "graph.h"
 #include "names.h"
 #include "context.h"
 #include "runtime.h"
 #include "lifecycle.h"
 #include "queries.h"
+#include "registers.h"
 
 char program_license[] SECTION("license") = "Dual BSD/GPL";

@@ -21,6 +21,16 @@ SECTION("raw_tp") int publish_change(void)
     return 0;
 }
 
+// Argument: a process's id in the initial PID namespace.
+SECTION("raw_tp") int renew_epoch(u64 *arguments)
+{
+    u32 tgid = arguments[0];
+    struct process *process = bpf_map_lookup_elem(&processes, &tgid);
+    if (process)
+        begin_epoch(process);
+    return 0;
+}
+
 // Argument: a descriptor of a cgroup's directory.
 SECTION("raw_tp") int select_cgroup(u64 *arguments)
 {

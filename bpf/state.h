@@ -5,7 +5,8 @@
 #include "claims.h"
 
 #define WAIT_RING_BYTES (2 << 20)
-#define NOTE_RING_BYTES (1 << 20)
+// Loading PyTorch eagerly looks up some 6 MiB of kernel names in a fraction of a second.
+#define NOTE_RING_BYTES (8 << 20)
 #define SIZE_CLASSES 32
 #define CONTEXT_STACK 8
 #define LANES 8
@@ -18,8 +19,11 @@ struct process {
     u32 count_keys;  // Added to `counts`.
     u32 cells;       // Taken in this epoch.
     s32 threads;     // Those that have a record.
+    s32 graphs;      // Its entries in the map of that name.
     u8 launching;
-    u8 padding[3];
+    u8 first_device;
+    u8 has_several_gpus;
+    u8 padding[5];
     u8 size_classes[SIZE_CLASSES]; // Which ones it has allocated in.
 };
 
@@ -41,6 +45,20 @@ struct allocation {
     u8 padding[3];
 };
 
+// A run of queries, which may turn out to be a wait.
+struct poll {
+    u64 awaited;
+    u64 last_unfinished;
+    u64 query_start_ns;
+    u64 run_delay_ns; // This and `sleeps` are the thread's totals at its last query.
+    u64 sleeps;
+    u64 strays_since_ns;
+    u32 strays;
+    u32 strays_before_loop;
+    u32 repeats; // 0 outside a run.
+    u32 worth;
+};
+
 struct thread {
     struct thread_status status;
 
@@ -55,18 +73,24 @@ struct thread {
     u32 kernel_tid;
     u8 awaited_launch;
     u8 driver_failed;
-    u8 padding1[2];
+    u8 process_has_several_gpus;
+    u8 launches_since_stall;
     struct site launch_site;
     u64 cell_seed;
-    u64 launch_start_ns;
+    u64 call_run_delay_ns;
+    u64 launch_stream;
+    u64 fastest_launch_ns;
     u64 pending_bytes;
     u32 pending_launches;
     u32 pid;
+    struct poll poll;
+    u64 launched_graph;
 
     // A profiler's callback can make one kind of call inside another, so each has its own place.
     struct call wait;
+    struct call query;
     struct call other;
-    u64 wait_group;
+    struct wait_record record;
     struct occupancy_key occupied;
     struct span_parent parent;
     struct allocation freeing;
@@ -167,14 +191,22 @@ INLINE void publish_process_change(void)
     ATOMIC_ADD(generation, 1);
 }
 
-// Records wait for the agent's next tick, unless the ring is filling or they cannot wait.
-INLINE void submit(void *ring, u64 ring_bytes, void *record, bool urgent)
+// Kernel handles may mean something else from here on, and have a fresh share of the maps.
+INLINE void begin_epoch(struct process *process)
 {
-    bool wake = urgent || bpf_ringbuf_query(ring, RING_UNREAD_BYTES) > ring_bytes / 8;
+    ATOMIC_ADD(process->status.epoch, 1);
+    process->kernel_keys = process->cells = 0;
+    publish_process_change();
+}
+
+// Records wait for the agent's next tick, unless the ring is filling or they cannot wait.
+INLINE void submit(void *ring, u64 wake_bytes, void *record, bool urgent)
+{
+    bool wake = urgent || bpf_ringbuf_query(ring, RING_UNREAD_BYTES) > wake_bytes;
     bpf_ringbuf_submit(record, wake ? RING_FORCE_WAKEUP : RING_NO_WAKEUP);
 }
 
-#define SUBMIT_NOTE(note, urgent) submit(&notes, NOTE_RING_BYTES, note, urgent)
+#define SUBMIT_NOTE(note, urgent) submit(&notes, NOTE_RING_BYTES / 64, note, urgent)
 
 INLINE void *reserve_note(u64 bytes)
 {

@@ -102,7 +102,13 @@ struct signal_struct {
     atomic_t live;
 } RELOCATED;
 
+struct sched_info {
+    unsigned long long run_delay;
+} RELOCATED;
+
 struct task_struct {
+    struct sched_info sched_info;
+    unsigned long nvcsw;
     int pid;
     int tgid;
     u64 start_boottime;
@@ -127,4 +133,22 @@ INLINE u64 thread_pointer(void)
 #else
     return READ_KERNEL(task->thread.uw.tp_value);
 #endif
+}
+
+// How long the calling thread has been ready to run without a CPU. 0 if the kernel does not say.
+INLINE u64 run_delay_ns(void)
+{
+#if !defined(HAS_KERNEL_HEADERS) || defined(CONFIG_SCHED_INFO)
+    struct task_struct *task = bpf_get_current_task();
+    if (FIELD_EXISTS(task->sched_info.run_delay))
+        return READ_KERNEL(task->sched_info.run_delay);
+#endif
+    return 0;
+}
+
+// How often the calling thread has given up the CPU of its own accord.
+INLINE u64 sleeps(void)
+{
+    struct task_struct *task = bpf_get_current_task();
+    return READ_KERNEL(task->nvcsw);
 }

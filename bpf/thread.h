@@ -61,6 +61,7 @@ GLOBAL int add_thread(void)
     thread->status.process = process->status.id;
     thread->status.tid = visible_id(task);
     thread->kernel_tid = tid;
+    thread->launches_since_stall = -1;
     thread->cell_seed = bpf_get_prandom_u32();
     thread->pid = process->status.pid;
     thread->generation = generation - 1;
@@ -83,13 +84,14 @@ GLOBAL int copy_from_process(void)
     thread->epoch = process->status.epoch;
     thread->process_captures = process->captures > 0;
     thread->process_launching = process->launching;
+    thread->process_has_several_gpus = process->has_several_gpus;
     u8 *muting = bpf_map_lookup_elem(&muted, &thread->status.process);
     thread->muted = muting && *muting == MUTING_ALL;
     thread->spanless = muting != NULL;
     u8 *mode = bpf_map_lookup_elem(&launch_modes, &thread->status.process);
     thread->launch_mode = mode ? *mode : config.launch_mode;
-    if (thread->launch_mode != LAUNCH_MODE_FULL)
-        thread->awaited_launch = 0;
+    if (thread->launch_mode != LAUNCH_MODE_FULL && thread->awaited_launch)
+        thread->status.call_start_ns = thread->awaited_launch = 0;
     if (misses_launches(thread)) {
         thread->pending_launches = LIMIT_UNKNOWN_LAUNCHES;
         thread->status.last_kernel = 0;

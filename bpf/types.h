@@ -11,6 +11,8 @@ enum limit {
     LIMIT_PID_BITS = 22, // The low bits of a process's id are its id in the initial PID namespace.
     LIMIT_SMALL_VALUES = 16384, // Those whose bucket is in a table.
     LIMIT_UNKNOWN_LAUNCHES = 0x7fffffff,
+    LIMIT_POLL_GAP_NS = 15000000,  // The longest sleep between two queries of one wait.
+    LIMIT_CERTAINLY_BLOCKED = 100, // As a multiple of `blocking_ns`.
 };
 
 // What a probed function does, which selects the decoder of its arguments.
@@ -22,6 +24,10 @@ enum action {
     ACTION_LAUNCH_SHAPELESS,
     ACTION_LAUNCH_LISTED,
     ACTION_SYNCHRONIZE,
+    ACTION_SYNCHRONIZE_CONTEXT,
+    ACTION_QUERY,
+    ACTION_LAUNCH_HOST_FUNCTION,
+    ACTION_ADD_STREAM_CALLBACK,
     ACTION_COPY,
     ACTION_COPY_2D,
     ACTION_COPY_3D,
@@ -35,7 +41,17 @@ enum action {
     ACTION_MAP,
     ACTION_UNMAP,
     ACTION_BEGIN_CAPTURE,
+    ACTION_BEGIN_CAPTURE_TO_GRAPH,
     ACTION_END_CAPTURE,
+    ACTION_CREATE_GRAPH,
+    ACTION_COPY_GRAPH,
+    ACTION_UPDATE_GRAPH,
+    ACTION_DESTROY_GRAPH,
+    ACTION_ADD_NODE,
+    ACTION_READ_NODE,
+    ACTION_SET_NODE,
+    ACTION_ENABLE_NODE,
+    ACTION_DESTROY_NODE,
     ACTION_RECORD_EVENT,
     ACTION_WAIT_EVENT,
     ACTION_NAME_KERNEL,
@@ -46,13 +62,26 @@ enum action {
     ACTION_SET_CONTEXT,
     ACTION_PUSH_CONTEXT,
     ACTION_POP_CONTEXT,
+    ACTION_CREATE_STREAM,
     ACTION_GET_UUID,
     ACTION_GET_WHOLE_GPU_UUID,
     ACTION_GET_CONTEXT,
     ACTION_GET_DEVICE,
 };
 
-enum sync_kind { SYNC_KIND_STREAM, SYNC_KIND_EVENT, SYNC_KIND_CONTEXT, SYNC_KIND_COPY };
+enum sync_kind {
+    SYNC_KIND_STREAM,
+    SYNC_KIND_EVENT,
+    SYNC_KIND_CONTEXT,
+    SYNC_KIND_COPY,
+    SYNC_KIND_LAUNCH,
+    SYNC_KIND_MEMORY,
+    SYNC_KIND_POLL,
+    SYNC_KIND_CALLBACK,
+};
+
+// How a graph node's parameters are given.
+enum node_form { NODE_FORM_KERNEL, NODE_FORM_CHILD, NODE_FORM_ANY };
 
 enum direction {
     DIRECTION_UNKNOWN,
@@ -67,7 +96,7 @@ enum direction {
 struct site {
     u8 function; // From 1.
     u8 action;
-    u8 kind; // A sync_kind, a direction, or for a launch the serial number of the link.
+    u8 kind; // A sync_kind, direction or node_form, or for a launch the link's serial number.
     u8 per_thread_stream;
     // Argument positions from 1, or 0 for none. The table says what each is for each action.
     u8 subject;
@@ -87,7 +116,7 @@ enum launch_mode {
 
 struct config {
     u64 span_interval_ns; // The span budget, as time per span. 0 for no limit.
-    u64 blocking_copy_ns;
+    u64 blocking_ns;      // A call that may block is a wait from this long on.
     // A span is sampled when the top 63 of its trace id's low 64 bits are below these.
     u64 root_sampled_below;
     u64 child_sampled_below;
@@ -102,12 +131,11 @@ enum metric {
     METRIC_GRID_SIZE,          // item: bucket
     METRIC_BLOCK_SIZE,         // item: bucket
     METRIC_LAUNCH_DURATION,    // item: bucket
-    METRIC_GRAPH_LAUNCHES,     //
+    METRIC_GRAPH_LAUNCHES,     // variant: whether the contents are known
     METRIC_UNLISTED_LAUNCHES,  // Launches that did not fit in `kernel_counts`.
-    METRIC_UNLISTED_CAPTURES,  // The same, of those captured into a graph.
     METRIC_SHAPELESS_LAUNCHES, // Those that are in neither of the size histograms.
     METRIC_SYNC_DURATION,      // variant: sync_kind, item: bucket
-    METRIC_UNFINISHED_WAITS,   // sum: time blocked by threads that died waiting
+    METRIC_UNFINISHED_WAITS,   // sum: time blocked by threads that died waiting, or in brief stalls
     METRIC_COPY_SIZE,          // variant: direction, item: bucket
     METRIC_ALLOCATED,          // sum: bytes
     METRIC_HELD,               // sum: bytes, wrapping below zero as they are freed
@@ -130,6 +158,9 @@ struct count_key {
     u8 lane;
 };
 
+// Only launched kernels are counted in the kernel. The agent works out the others from notes.
+enum origin { ORIGIN_LAUNCHED, ORIGIN_PUT_IN_GRAPH, ORIGIN_RUN_BY_GRAPH };
+
 // Handles are reused after an unload, and each unload starts a new epoch. With `has_shape`, the
 // entry also stands for the two size histograms, and its sum is that of the grids.
 struct kernel_key {
@@ -141,7 +172,7 @@ struct kernel_key {
     u8 has_shape;
     u8 device;
     u8 lane;
-    u8 captured; // Into a graph, and so not run by this launch.
+    u8 origin;
     u8 padding[2];
 };
 
@@ -172,6 +203,8 @@ struct occupancy_key {
 struct occupancy {
     u64 origin_ns;
     u64 busy_ns;
+    u64 since_ns; // When the first of the present waiters came.
+    u64 until_ns; // The end of the last wait that `busy_ns` includes.
     s64 waiters;
 };
 
@@ -190,18 +223,23 @@ enum muting {
     MUTING_SPANS, // It is counted, but gets no spans, and no parent is sought in its memory.
 };
 
-enum waiting { WAITING_NO, WAITING_YES, WAITING_IF_SLOW };
+enum waiting { WAITING_NO, WAITING_YES, WAITING_IF_SLOW, WAITING_POLLING };
 
 struct thread_status {
     u64 process;
     u64 wait_start_ns;
+    u64 polled_ns;     // While polling: the end of the latest query.
+    u64 call_start_ns; // Of a launch or a free in progress, which may be blocked. Else 0.
     u64 last_kernel;
     u32 last_kernel_epoch;
     u32 tid;
     u8 device;
     u8 waiting;
     u8 wait_function;
-    u8 padding[5];
+    u8 wait_device;
+    u8 call_function;
+    u8 call_device;
+    u8 padding[2];
 };
 
 struct wait_record {
@@ -221,7 +259,36 @@ struct wait_record {
     u8 function;
     u8 device;
     u8 direction;
+    u8 kind;
     u8 parent_source;
+    u8 is_parent_sampled;
+    u8 padding[2];
+};
+
+// Follows the record of a callback that has yet to run.
+struct callback_state {
+    s32 queued;      // With this function and argument.
+    u8 will_be_seen; // Its function had a probe when it was queued.
+    u8 padding[3];
+};
+
+struct graph {
+    u64 serial;   // Tells it from others that have had its handle. 0 if it was not seen made.
+    u64 launches; // Those not known to have failed.
+    u64 fastest_launch_ns;
+    u64 last_kernel;
+    u32 kernels; // Disabling or destroying single nodes is not reflected here.
+    u8 is_known;
+    u8 device; // Of its last launch.
+    u8 padding[2];
+};
+
+struct thread_registers {
+    u64 instruction;
+    u64 stack;
+    u64 frame;
+    u64 link;
+    u32 tid;
     u8 padding[4];
 };
 
@@ -238,6 +305,9 @@ enum note_kind {
     NOTE_KIND_WHOLE_GPU, // gpu_note: the UUID of the GPU that a device is or is part of
     NOTE_KIND_CONTEXT,   // gpu_note, with no UUID: the process has a context on this device
     NOTE_KIND_LAUNCHING, // launching_note
+    NOTE_KIND_GRAPH,     // graph_note
+    NOTE_KIND_CALLBACK,  // callback_note
+    NOTE_KIND_QUERYING,  // querying_note
 };
 
 struct text_note {
@@ -279,6 +349,41 @@ struct launching_note {
     u8 padding[7];
 };
 
+// A change to a graph. `source` is the kernel or graph put into it, or whether a node is enabled.
+// A capture stands in for its graph, under an id of its own, until it ends.
+struct graph_note {
+    u32 kind;
+    u32 epoch;
+    u64 process;
+    u64 graph; // 0 for the one that the node is in.
+    u64 node;
+    u64 source;
+    u64 serial;
+    u64 launches; // So far. At the end of a capture, the kernels captured.
+    u32 block_size;
+    u16 grid_bucket;
+    u8 action;
+    u8 device;
+    u8 is_child;
+    u8 padding[7];
+};
+
+// A process has queued a host callback that has no probe yet.
+struct callback_note {
+    u32 kind;
+    u32 pid;
+    u64 process;
+    u64 function;
+    u8 takes_stream;
+    u8 padding[7];
+};
+
+// A process queries streams or events at a costly rate, and not to wait for them.
+struct querying_note {
+    u32 kind;
+    u32 pid;
+};
+
 // What was lost because a map or ring was full.
 enum loss {
     LOSS_PROCESSES,
@@ -288,5 +393,6 @@ enum loss {
     LOSS_OCCUPANCY,
     LOSS_NOTES,
     LOSS_BATCHED_COPIES,
+    LOSS_GRAPHS,
     LOSS_DESCENDANTS,
 };

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
-// Waits: the synchronize calls, and the part that blocking copies share with them.
+// Waits: the synchronize calls, and the part that every other way of waiting shares with them.
 #pragma once
 
 #include "admission.h"
-#include "call.h"
+#include "devices.h"
 #include "occupancy.h"
 #include "parent/lookup.h"
 
@@ -23,27 +23,54 @@ GLOBAL int look_up_parent(void)
     return 0;
 }
 
-// For a wait whose return will never be seen. Its time still counts as blocked.
-INLINE void abandon_wait(struct thread *thread)
+// Fills the thread's record with all that is known of its wait before it has ended.
+INLINE void describe_wait(struct thread *thread, u8 kind)
 {
-    if (thread->status.waiting == WAITING_NO)
-        return;
-    u64 now = bpf_ktime_get_ns(), blocked = now - thread->status.wait_start_ns;
-    thread->status.waiting = WAITING_NO;
-    vacate(thread, now, true);
-    add_count(thread, thread->status.device, METRIC_UNFINISHED_WAITS, 0, 0, blocked);
+    struct wait_record *record = &thread->record;
+    record->process = thread->status.process;
+    record->start_ns = thread->status.wait_start_ns;
+    record->stream = thread->wait.stream;
+    record->kernel = thread->status.last_kernel;
+    record->pending_bytes = thread->pending_bytes;
+    record->copy_bytes = thread->wait.size;
+    __builtin_memcpy(record->trace_id, thread->parent.trace_id, sizeof(record->trace_id));
+    __builtin_memcpy(record->parent_id, thread->parent.span_id, sizeof(record->parent_id));
+    record->pending_launches = thread->pending_launches;
+    record->kernel_epoch = thread->status.last_kernel_epoch;
+    record->tid = thread->status.tid;
+    record->function = thread->status.wait_function;
+    record->device = thread->status.wait_device;
+    record->kind = kind;
+    record->parent_source = thread->parent.source;
+    record->is_parent_sampled = thread->parent.sampled;
 }
 
-INLINE void begin_wait(struct thread *thread, u8 waiting)
+INLINE void forget_pending(struct thread *thread)
 {
-    abandon_wait(thread);
-    if (waiting == WAITING_YES)
-        look_up_parent();
-    u64 now = bpf_ktime_get_ns();
-    occupy(thread, now);
-    thread->status.wait_start_ns = now;
-    thread->status.wait_function = thread->wait.site.function;
-    thread->status.waiting = waiting;
+    thread->pending_launches = misses_launches(thread) ? LIMIT_UNKNOWN_LAUNCHES : 0;
+    thread->pending_bytes = 0;
+}
+
+// Counts the wait in the thread's record, and passes it on if it gets a span.
+GLOBAL int submit_wait(u64 now, u32 result)
+{
+    struct thread *thread = known_thread();
+    if (!thread)
+        return 0;
+    struct wait_record *record = &thread->record;
+    u64 ns = record->duration_ns = now - record->start_ns;
+    record->result = result;
+    add_count(thread, record->device, METRIC_SYNC_DURATION, record->kind,
+              bucket_of(&duration_axis, ns), ns);
+    u8 reason;
+    struct wait_record *admitted = admit(thread, now, &reason);
+    if (admitted) {
+        *admitted = *record;
+        submit(&waits, WAIT_RING_BYTES / 8, admitted, false);
+    } else {
+        add_count(thread, 0, METRIC_DROPPED_SPANS, reason, 0, 0);
+    }
+    return 0;
 }
 
 GLOBAL int report_wait(u64 now, u32 result, u32 kind, u32 direction)
@@ -51,35 +78,48 @@ GLOBAL int report_wait(u64 now, u32 result, u32 kind, u32 direction)
     struct thread *thread = known_thread();
     if (!thread)
         return 0;
-    u64 duration = now - thread->status.wait_start_ns;
-    observe_duration(thread, METRIC_SYNC_DURATION, kind, duration);
-    u8 reason;
-    struct wait_record *record = admit(thread, now, result != 0, &reason);
-    if (record) {
-        record->process = thread->status.process;
-        record->start_ns = thread->status.wait_start_ns;
-        record->duration_ns = duration;
-        record->stream = thread->wait.stream;
-        record->kernel = thread->status.last_kernel;
-        record->pending_bytes = thread->pending_bytes;
-        record->copy_bytes = thread->wait.size;
-        __builtin_memcpy(record->trace_id, thread->parent.trace_id, sizeof(record->trace_id));
-        __builtin_memcpy(record->parent_id, thread->parent.span_id, sizeof(record->parent_id));
-        record->pending_launches = thread->pending_launches;
-        record->kernel_epoch = thread->status.last_kernel_epoch;
-        record->tid = thread->status.tid;
-        record->result = result;
-        record->function = thread->status.wait_function;
-        record->device = thread->status.device;
-        record->direction = direction;
-        record->parent_source = thread->parent.source;
-        submit(&waits, WAIT_RING_BYTES, record, false);
-    } else {
-        add_count(thread, 0, METRIC_DROPPED_SPANS, reason, 0, 0);
-    }
-    thread->pending_launches = misses_launches(thread) ? LIMIT_UNKNOWN_LAUNCHES : 0;
-    thread->pending_bytes = 0;
-    return 0;
+    describe_wait(thread, kind);
+    thread->record.direction = direction;
+    return submit_wait(now, result);
+}
+
+// A loop of queries ends with its last one, which may be long before anything shows that it has.
+GLOBAL int end_polling(u32 result)
+{
+    struct thread *thread = known_thread();
+    if (!thread)
+        return 0;
+    thread->poll.repeats = 0;
+    if (thread->status.waiting != WAITING_POLLING)
+        return 0;
+    thread->status.waiting = WAITING_NO;
+    return report_wait(thread->status.polled_ns, result, SYNC_KIND_POLL, DIRECTION_UNKNOWN);
+}
+
+// Call before `thread->wait` is given to another call. A wait whose return will never be seen
+// still counts as blocked time.
+INLINE void abandon_wait(struct thread *thread)
+{
+    if (thread->poll.repeats)
+        end_polling(0);
+    if (thread->status.waiting == WAITING_NO)
+        return;
+    u64 now = bpf_ktime_get_ns(), blocked = now - thread->status.wait_start_ns;
+    thread->status.waiting = WAITING_NO;
+    vacate(thread, now, true);
+    add_count(thread, thread->status.wait_device, METRIC_UNFINISHED_WAITS, 0, 0, blocked);
+}
+
+INLINE void begin_wait(struct thread *thread, u8 waiting)
+{
+    if (waiting == WAITING_YES)
+        look_up_parent();
+    thread->status.wait_device = device_awaited(thread, &thread->wait);
+    u64 now = bpf_ktime_get_ns();
+    occupy(thread, now);
+    thread->status.wait_start_ns = now;
+    thread->status.wait_function = thread->wait.site.function;
+    thread->status.waiting = waiting;
 }
 
 // Stops the clock, and says whether the call turned out to be a wait.
@@ -90,7 +130,7 @@ INLINE bool end_wait(struct thread *thread, u64 now)
         return false;
     thread->status.waiting = WAITING_NO;
     bool waited =
-        waiting == WAITING_YES || now - thread->status.wait_start_ns >= config.blocking_copy_ns;
+        waiting == WAITING_YES || now - thread->status.wait_start_ns >= config.blocking_ns;
     vacate(thread, now, waited);
     return waited;
 }
@@ -100,6 +140,7 @@ SECTION("uprobe") int wait_enter(struct pt_regs *registers)
     struct thread *thread = calling_thread();
     if (!thread)
         return 0;
+    abandon_wait(thread);
     begin_call(thread, &thread->wait, registers);
     begin_wait(thread, WAITING_YES);
     return 0;
@@ -109,7 +150,9 @@ SECTION("uretprobe") int wait_return(struct pt_regs *registers)
 {
     u64 now = bpf_ktime_get_ns();
     struct thread *thread = known_thread();
-    if (thread && end_call(thread, &thread->wait, registers) && end_wait(thread, now))
-        report_wait(now, RESULT(registers), thread->wait.site.kind, DIRECTION_UNKNOWN);
+    if (!thread || !end_call(thread, &thread->wait, registers) || !end_wait(thread, now))
+        return 0;
+    report_wait(now, RESULT(registers), thread->wait.site.kind, DIRECTION_UNKNOWN);
+    forget_pending(thread);
     return 0;
 }

@@ -12,6 +12,7 @@ from otel_cuda import sources, startup
 from otel_cuda.ceiling.governor import Governor
 from otel_cuda.command import Command
 from otel_cuda.config import Settings
+from otel_cuda.cuda.functions import blocking_symbols
 from otel_cuda.discovery.parents import ParentInspector
 from otel_cuda.discovery.sites import Role
 from otel_cuda.errors import UserError
@@ -23,6 +24,7 @@ from otel_cuda.export.security import SecurityWatch
 from otel_cuda.export.settings import Signal, export_settings
 from otel_cuda.export.spans import SpanBatches
 from otel_cuda.identity.directory import Directory
+from otel_cuda.identity.earlier import EarlierProcesses
 from otel_cuda.identity.placing import Placing
 from otel_cuda.identity.resource import node_attributes
 from otel_cuda.probes import abi, links, requirements
@@ -31,7 +33,10 @@ from otel_cuda.probes.scope import Scope, check_targets
 from otel_cuda.probes.stopwatch import measure_costs
 from otel_cuda.probes.tracker import Tracker
 from otel_cuda.signals.collector import Collector
+from otel_cuda.signals.epochs import Epochs
 from otel_cuda.signals.holdback import Holdback
+from otel_cuda.signals.unprobed import Unprobed
+from otel_cuda.signals.unprobed_waits import UnprobedWaits
 from otel_cuda.signals.waits import Waits
 from otel_cuda.stopping import StopRequest
 
@@ -91,8 +96,13 @@ class Agent:
         self._tracker = Tracker(self._programs, self._scope, inspector)
         self._readings = Readings(self._programs.maps, self._programs.publish_change)
         placing = Placing(self._readings, pods, sources.pod_selection(settings))
-        self._directory = Directory(
-            self._readings, node, self._tracker, placing, sources.gpu_sources(settings)
+        gpus = sources.gpu_sources(settings)
+        self._directory = Directory(self._readings, node, self._tracker, placing, gpus)
+        self._knows_pods = pods is not None
+        self._unprobed = Unprobed(
+            self._directory,
+            EarlierProcesses(self._directory, gpus),
+            UnprobedWaits(self._programs.registers(), blocking_symbols(self._programs.unprobed)),
         )
         self._readings_per_export = math.ceil(export.metric_interval_seconds / _MAX_READING_SECONDS)
         self._period = export.metric_interval_seconds / self._readings_per_export
@@ -110,7 +120,12 @@ class Agent:
             )
         self._holdback = Holdback(self._directory)
         self._collector = Collector(
-            self._readings, self._directory, self._holdback, settings.blocking_copy_threshold
+            self._readings,
+            self._directory,
+            self._holdback,
+            Epochs(self._readings, self._directory, self._programs.renew_epoch),
+            self._unprobed,
+            settings.blocking_copy_threshold,
         )
         self._waits = Waits(self._directory)
         self._spans = SpanBatches(
@@ -138,7 +153,8 @@ class Agent:
         self._scope.select_pids(self._settings.pids)
         for directory in self._settings.cgroups:
             self._scope.select_cgroup(directory)
-        self._tracker.start(startup.files_known_ahead(self._settings, self._command))
+        earlier = self._tracker.start(startup.files_known_ahead(self._settings, self._command))
+        self._unprobed.begin(earlier, may_look=not self._knows_pods)
         if self._scrape:
             self._publish(*self._read(), export_due=False)
             self._scrape.listener.ready = True
@@ -157,11 +173,14 @@ class Agent:
                 events.register(descriptor, select.EPOLLIN | select.EPOLLET)
             while not self._is_over():
                 # A new process wakes the loop, so an idle node needs no ticks.
-                is_idle = self._whole_node and not self._directory.workloads
+                is_idle = self._whole_node and not (
+                    self._directory.workloads or self._unprobed.is_adopting
+                )
                 tick = period if is_idle else _TICK_SECONDS
                 events.poll(min(tick, max(next_reading - time.monotonic(), 0)))
                 self._stop.clear_wakeup()
                 self._drain()
+                self._unprobed.adopt()
                 now = time.monotonic()
                 self._spans.flush(now - self._export.span_delay_seconds)
                 if now >= next_reading:
@@ -193,6 +212,7 @@ class Agent:
         known = set(self._directory.owners)
         reading = self._readings.read()
         self._drain()
+        reading = self._unprobed.with_processes(self._directory.with_graph_kernels(reading))
         return reading, known - reading.processes.keys()
 
     def _publish(

@@ -71,7 +71,8 @@ def _with_ends(samples: Iterator[Sample]) -> Iterator[tuple[Sample, bool]]:
 
 def _of_launches(usage: Usage, terms: Terms) -> Iterator[Objection]:
     caller = _caller(usage)
-    caller.kernels, caller.graph_launches = Counter(sorted(usage.kernels)), usage.has_launched
+    caller.kernels = Counter(sorted(usage.kernels))
+    caller.opaque_graph_launches = usage.has_launched
     sighting = Sighting(Sample(usage.subject, None, 1, 1), [caller], usage.requested_gpu)
     yield from map(_objection, workload.judge(sighting, terms))
     yield from map(_objection, Mining().judge(sighting, terms))

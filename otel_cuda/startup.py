@@ -25,7 +25,7 @@ def load_programs(
     budget = settings.max_spans_per_second
     config = abi.Config(
         span_interval_ns=10**9 // budget if budget else 0,
-        blocking_copy_ns=settings.blocking_copy_threshold,
+        blocking_ns=settings.blocking_copy_threshold,
         root_sampled_below=round(root_ratio * _WHOLE_RANGE),
         child_sampled_below=round(child_ratio * _WHOLE_RANGE),
         scope=abi.Scope.NODE if whole_node else abi.Scope.SELECTED,

@@ -28,12 +28,6 @@ def byte_size(count: float) -> str:
     return f"{count:.0f} B"
 
 
-def short_kernel(name: str) -> str:
-    """A C++ kernel's name without its result type, template arguments and parameters."""
-    plain = name.replace("(anonymous namespace)::", "").removeprefix("void ")
-    return plain.partition("(")[0].partition("<")[0] or name
-
-
 def period(seconds: float) -> str:
     if seconds >= 5400:
         return f"{seconds / 3600:.1f} h"

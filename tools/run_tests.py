@@ -21,7 +21,7 @@ _PYTEST = [sys.executable, "-m", "pytest"]
 _WORKERS = 2
 _GUESTS = "tests/kernels"
 # The longest come first, and those that need the Go programs last.
-_FIRST = ("tests/cluster", "tests/attribution", "tests/parents", "tests/agent")
+_FIRST = ("tests/frameworks", "tests/cluster", "tests/attribution", "tests/parents", "tests/agent")
 _LAST = ("tests/dashboards", "tests/collector")
 # A busy machine would be one more incident beside those that these stage.
 _ALONE = "tests/findings/test_incidents.py"

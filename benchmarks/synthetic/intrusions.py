@@ -68,7 +68,13 @@ class Container:
                 caller.shapes[handle, 256, shape] = launches // calls.shapes_each
         if self.attached_late:
             caller.kernels = +Counter({UNKNOWN_KERNEL: calls.kernels.total()})
-        caller.graph_launches, caller.has_captured = calls.graph_launches, not self.attached_late
+            caller.opaque_graph_launches = calls.graph_launches
+        elif calls.graph_launches:
+            caller.kernels = calls.kernels + Counter(
+                dict.fromkeys(calls.in_graph, calls.graph_launches)
+            )
+            for handle, _ in enumerate(calls.in_graph, len(calls.kernels)):
+                caller.shapes[handle, 256, 0] = calls.graph_launches
         caller.blocked_ns = calls.waiting * TICK_SECONDS * 1e9
         caller.to_host_bytes, caller.copied_bytes = calls.to_host, calls.to_host + calls.to_device
         return caller

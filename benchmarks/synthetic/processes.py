@@ -19,6 +19,7 @@ class Calls:
     """How many launch shapes each kernel has."""
     blocks_each: float = 64
     graph_launches: int = 0
+    in_graph: tuple[str, ...] = ()
     captured: tuple[str, ...] = ()
     waiting: float = 0
     """As a share of the time."""
@@ -104,7 +105,8 @@ def model_loading(random: Random, memory: float) -> Iterator[Calls]:
 
 def graph_decoding(random: Random, memory: float) -> Iterator[Calls]:
     yield from _load(random, memory)
-    yield Calls(captured=_kernel_names(random), held=memory)
+    in_graph = _kernel_names(random)
+    yield Calls(captured=in_graph, held=memory)
     tokens, eager = log_uniform(random, 20, 300) * TICK_SECONDS, random.randint(0, 3)
     samplers = tuple(f"sample_{n}" for n in range(eager)) or ("sample",)
     while True:
@@ -112,6 +114,7 @@ def graph_decoding(random: Random, memory: float) -> Iterator[Calls]:
         yield Calls(
             spread(samplers, count * eager),
             graph_launches=count,
+            in_graph=in_graph,
             waiting=random.uniform(0.93, 1),
             to_host=8 * count,
             to_device=64 * count,

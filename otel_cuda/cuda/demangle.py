@@ -11,6 +11,7 @@ import select
 import subprocess
 import sys
 import time
+import zlib
 from pathlib import Path
 
 from otel_cuda.text import inert
@@ -19,6 +20,8 @@ MAX_NAME_LENGTH = 1024
 _ANSWER_SECONDS = 2.0
 _REST_SECONDS = 60.0
 _LENGTH = re.compile(rb"L?([1-9]\d{0,3})")
+# Digits are also in literals, substitutions and parameters' numbers.
+_TOKEN = re.compile(rb"L(?:[a-z]|S\w{0,3}?_)n?\d+E|[ST][0-9A-Z]{0,3}_|([1-9]\d{0,3})(?=[A-Za-z_])")
 
 
 class Demangler:
@@ -28,9 +31,15 @@ class Demangler:
         self._resting_until = 0.0
 
     def readable(self, name: bytes) -> str:
-        if name.startswith(b"_Z") and b"\n" not in name:
-            name = self._ask(name) or _qualified_name(name) or name
-        return inert(name, MAX_NAME_LENGTH)
+        """One that cannot be given whole ends in a digest, so that no two come out the same."""
+        text, is_whole = name, True
+        if name.startswith(b"_Z") and b"\n" not in name and not (text := self._ask(name)):
+            text, is_whole = _outline(name) or name, False
+        whole = inert(text, MAX_NAME_LENGTH + 1)
+        if len(whole) <= MAX_NAME_LENGTH and (is_whole or text == name):
+            return whole
+        digest = f" #{zlib.crc32(name):08x}"
+        return inert(whole, MAX_NAME_LENGTH - len(digest)) + digest
 
     def close(self) -> None:
         """End the child. The next name starts another."""
@@ -73,8 +82,8 @@ def _start_worker() -> subprocess.Popen[bytes]:
     )
 
 
-def _qualified_name(name: bytes) -> bytes:
-    """The leading `outer::inner` of a name that is cut short or that libstdc++ cannot read."""
+def _outline(name: bytes) -> bytes:
+    """`outer::inner<names, in, its, arguments>(...)`. libstdc++ reads no name over 1,024 bytes."""
     nested = name.startswith(b"_ZN")
     at = 3 if nested else 2
     parts: list[bytes] = []
@@ -83,4 +92,10 @@ def _qualified_name(name: bytes) -> bytes:
         part = name[length.end() : at]
         # As libstdc++ writes it, or the kernel would no longer match its allow-list.
         parts.append(b"(anonymous namespace)" if part.startswith(b"_GLOBAL__N") else part)
-    return b"::".join(parts) + b"(...)" if parts else b""
+    names: dict[bytes, None] = {}
+    while token := _TOKEN.search(name, at):
+        at = token.end() + int(token[1] or 0)
+        if (word := name[token.end() : at]).decode("latin-1").isidentifier() and len(word) > 2:
+            names[word] = None
+    listed = b", ".join(word for word in names if not word.startswith(b"_GLOBAL__N"))
+    return b"::".join(parts) + (b"<%s>" % listed if listed else b"") + b"(...)" if parts else b""

@@ -6,7 +6,7 @@ is optional in a given driver.
 
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from enum import Enum, StrEnum, auto
 
@@ -18,8 +18,11 @@ class Family(StrEnum):
 
     LAUNCH = auto()
     WAIT = auto()
+    POLL = auto()
+    CALLBACK = auto()
     COPY = auto()
     MEMORY = auto()
+    GRAPH = auto()
     CAPTURE = auto()
     CAPTURE_JOIN = auto()
     NAMES = auto()
@@ -38,7 +41,11 @@ class Action(Enum):
     LAUNCH_GRAPH = auto()
     LAUNCH_SHAPELESS = auto()
     LAUNCH_LISTED = auto()
-    SYNCHRONIZE = auto()
+    SYNCHRONIZE = auto()  # event
+    SYNCHRONIZE_CONTEXT = auto()  # context
+    QUERY = auto()  # event
+    LAUNCH_HOST_FUNCTION = auto()  # function, its argument
+    ADD_STREAM_CALLBACK = auto()  # function, its last argument
     COPY = auto()  # destination, source, bytes
     COPY_2D = auto()  # description
     COPY_3D = auto()  # description
@@ -52,7 +59,17 @@ class Action(Enum):
     MAP = auto()  # address, handle, bytes
     UNMAP = auto()  # address, -, bytes
     BEGIN_CAPTURE = auto()
-    END_CAPTURE = auto()
+    BEGIN_CAPTURE_TO_GRAPH = auto()
+    END_CAPTURE = auto()  # graph out
+    CREATE_GRAPH = auto()  # graph out
+    COPY_GRAPH = auto()  # graph out, original
+    UPDATE_GRAPH = auto()  # graph, original
+    DESTROY_GRAPH = auto()  # graph
+    ADD_NODE = auto()  # graph, node out, parameters
+    READ_NODE = auto()  # -, node, parameters out
+    SET_NODE = auto()  # executable graph, node, parameters
+    ENABLE_NODE = auto()  # executable graph, node, whether to
+    DESTROY_NODE = auto()  # -, node
     RECORD_EVENT = auto()  # event
     WAIT_EVENT = auto()  # event
     NAME_KERNEL = auto()  # kernel out, module or library
@@ -63,6 +80,7 @@ class Action(Enum):
     SET_CONTEXT = auto()  # context
     PUSH_CONTEXT = auto()  # context
     POP_CONTEXT = auto()
+    CREATE_STREAM = auto()  # stream out, green context
     GET_UUID = auto()  # UUID out, ordinal
     GET_WHOLE_GPU_UUID = auto()  # UUID out, ordinal
     GET_CONTEXT = auto()  # context out
@@ -74,6 +92,18 @@ class SyncKind(StrEnum):
     EVENT = auto()
     CONTEXT = auto()
     COPY = auto()
+    LAUNCH = auto()
+    MEMORY = auto()
+    POLL = auto()
+    CALLBACK = auto()
+
+
+class NodeForm(Enum):
+    """How a graph node's parameters are given."""
+
+    KERNEL = auto()
+    CHILD = auto()
+    ANY = auto()
 
 
 class Direction(StrEnum):
@@ -94,7 +124,7 @@ class Function:
     family: Family
     action: Action
     arguments: tuple[str, ...]
-    kind: SyncKind | Direction | None
+    kind: SyncKind | Direction | NodeForm | None
 
     @property
     def per_thread_stream(self) -> bool:
@@ -114,8 +144,9 @@ class Function:
         return DRIVER_ERRORS.get(code) or f"CUDA_ERROR_{code}"
 
 
-_Row = tuple[str, Action, str] | tuple[str, Action, str, SyncKind | Direction]
+_Row = tuple[str, Action, str] | tuple[str, Action, str, SyncKind | Direction | NodeForm]
 _LINEAR = "subject object size"
+_ADDITION = "object subject _ _ size"
 
 # Braces list alternatives. A trailing * adds the _ptsz variant, and + the _ptds one. Where a _v2
 # exists, the name without it belongs to the 32-bit ABI and is left out.
@@ -130,8 +161,17 @@ _TABLE: dict[Family, list[_Row]] = {
     ],
     Family.WAIT: [
         ("cuStreamSynchronize*", Action.SYNCHRONIZE, "stream", SyncKind.STREAM),
-        ("cuEventSynchronize", Action.SYNCHRONIZE, "", SyncKind.EVENT),
-        ("cuCtxSynchronize{,_v2}", Action.SYNCHRONIZE, "", SyncKind.CONTEXT),
+        ("cuEventSynchronize", Action.SYNCHRONIZE, "subject", SyncKind.EVENT),
+        ("cuCtxSynchronize", Action.SYNCHRONIZE_CONTEXT, "", SyncKind.CONTEXT),
+        ("cuCtxSynchronize_v2", Action.SYNCHRONIZE_CONTEXT, "subject", SyncKind.CONTEXT),
+    ],
+    Family.POLL: [
+        ("cuStreamQuery*", Action.QUERY, "stream"),
+        ("cuEventQuery", Action.QUERY, "subject"),
+    ],
+    Family.CALLBACK: [
+        ("cuLaunchHostFunc{,_v2}*", Action.LAUNCH_HOST_FUNCTION, "stream subject object"),
+        ("cuStreamAddCallback*", Action.ADD_STREAM_CALLBACK, "stream subject object"),
     ],
     # A copy with a stream is asynchronous. One with no direction is told by its addresses.
     Family.COPY: [
@@ -164,21 +204,48 @@ _TABLE: dict[Family, list[_Row]] = {
         ("cuMemcpy3DPeer+", Action.COPY_3D, "subject", Direction.PEER),
         ("cuMemcpy3DPeerAsync*", Action.COPY_3D, "subject stream", Direction.PEER),
     ],
+    # Here and under NAMES, SyncKind.MEMORY marks a call that may let the device finish first.
     Family.MEMORY: [
         ("cuMemAlloc{_v2,Managed}", Action.ALLOCATE, "subject size"),
         ("cuMemAllocPitch_v2", Action.ALLOCATE_PITCHED, "subject object _ size"),
         ("cuMemAllocAsync*", Action.ALLOCATE, "subject size stream"),
         ("cuMemAllocFromPoolAsync*", Action.ALLOCATE, "subject size _ stream"),
-        ("cuMemFree_v2", Action.FREE, "subject"),
+        ("cuMemFree_v2", Action.FREE, "subject", SyncKind.MEMORY),
         ("cuMemFreeAsync*", Action.FREE, "subject stream"),
         ("cuMemCreate", Action.CREATE_PHYSICAL, "subject size object"),
         ("cuMemRelease", Action.RELEASE_PHYSICAL, "subject"),
         ("cuMemMap", Action.MAP, "subject size _ object"),
-        ("cuMemUnmap", Action.UNMAP, "subject size"),
+        ("cuMemUnmap", Action.UNMAP, "subject size", SyncKind.MEMORY),
+        ("cuMem{FreeHost,HostUnregister}", Action.REPORT_ERRORS, "", SyncKind.MEMORY),
+        ("cu{,Mipmapped}ArrayDestroy", Action.REPORT_ERRORS, "", SyncKind.MEMORY),
+        ("cu{IpcCloseMemHandle,CtxDestroy_v2}", Action.REPORT_ERRORS, "", SyncKind.MEMORY),
+        ("cuDevicePrimaryCtxReset_v2", Action.REPORT_ERRORS, "", SyncKind.MEMORY),
+    ],
+    Family.GRAPH: [
+        ("cuGraphCreate", Action.CREATE_GRAPH, "subject"),
+        ("cuGraph{Clone,Instantiate,Instantiate_v2}", Action.COPY_GRAPH, "subject object"),
+        ("cuGraphInstantiateWithFlags", Action.COPY_GRAPH, "subject object"),
+        ("cuGraphInstantiateWithParams*", Action.COPY_GRAPH, "subject object"),
+        ("cuGraphExecUpdate{,_v2}", Action.UPDATE_GRAPH, "subject object"),
+        ("cuGraph{,Exec}Destroy", Action.DESTROY_GRAPH, "subject"),
+        ("cuGraphAddKernelNode{,_v2}", Action.ADD_NODE, _ADDITION, NodeForm.KERNEL),
+        ("cuGraphAddChildGraphNode", Action.ADD_NODE, _ADDITION, NodeForm.CHILD),
+        ("cuGraphAddNode", Action.ADD_NODE, _ADDITION, NodeForm.ANY),
+        ("cuGraphAddNode{_v2,_v3}", Action.ADD_NODE, "object subject _ _ _ size", NodeForm.ANY),
+        ("cuGraphKernelNodeGetParams{,_v2}", Action.READ_NODE, "object size", NodeForm.KERNEL),
+        ("cuGraphNodeGetParams", Action.READ_NODE, "object size", NodeForm.ANY),
+        ("cuGraphKernelNodeSetParams{,_v2}", Action.SET_NODE, "object size", NodeForm.KERNEL),
+        ("cuGraphNodeSetParams", Action.SET_NODE, "object size", NodeForm.ANY),
+        ("cuGraphExecKernelNodeSetParams{,_v2}", Action.SET_NODE, _LINEAR, NodeForm.KERNEL),
+        ("cuGraphExecChildGraphNodeSetParams", Action.SET_NODE, _LINEAR, NodeForm.CHILD),
+        ("cuGraphExecNodeSetParams", Action.SET_NODE, _LINEAR, NodeForm.ANY),
+        ("cuGraphNodeSetEnabled", Action.ENABLE_NODE, _LINEAR),
+        ("cuGraphDestroyNode", Action.DESTROY_NODE, "object"),
     ],
     Family.CAPTURE: [
-        ("cuStreamBeginCapture{,_v2,ToGraph}*", Action.BEGIN_CAPTURE, "stream"),
-        ("cuStreamEndCapture*", Action.END_CAPTURE, "stream"),
+        ("cuStreamBeginCapture{,_v2}*", Action.BEGIN_CAPTURE, "stream"),
+        ("cuStreamBeginCaptureToGraph*", Action.BEGIN_CAPTURE_TO_GRAPH, "stream"),
+        ("cuStreamEndCapture*", Action.END_CAPTURE, "stream subject"),
     ],
     Family.CAPTURE_JOIN: [
         ("cuEventRecord{,WithFlags}*", Action.RECORD_EVENT, "subject stream"),
@@ -187,7 +254,7 @@ _TABLE: dict[Family, list[_Row]] = {
     Family.NAMES: [
         ("cu{ModuleGetFunction,LibraryGetKernel}", Action.NAME_KERNEL, "subject object"),
         ("cuKernelGetFunction", Action.ALIAS_KERNEL, "subject object"),
-        ("cu{Module,Library}Unload", Action.UNLOAD, "object"),
+        ("cu{Module,Library}Unload", Action.UNLOAD, "object", SyncKind.MEMORY),
     ],
     Family.CONTEXT: [
         ("cuInit", Action.REPORT_ERRORS, ""),
@@ -198,6 +265,8 @@ _TABLE: dict[Family, list[_Row]] = {
         ("cuCtxSetCurrent", Action.SET_CONTEXT, "subject"),
         ("cuCtxPushCurrent_v2", Action.PUSH_CONTEXT, "subject"),
         ("cuCtxPopCurrent_v2", Action.POP_CONTEXT, ""),
+        ("cuStreamCreate{,WithPriority}", Action.CREATE_STREAM, "subject"),
+        ("cuGreenCtxStreamCreate", Action.CREATE_STREAM, "subject object"),
         ("cuDeviceGetUuid_v2", Action.GET_UUID, "subject object"),
         ("cuDeviceGetUuid", Action.GET_WHOLE_GPU_UUID, "subject object"),
     ],
@@ -245,3 +314,14 @@ def _functions() -> Iterator[Function]:
 FUNCTIONS = {function.id: function for function in _functions()}
 DRIVER_FUNCTIONS = {f.symbol: f for f in FUNCTIONS.values() if not f.in_runtime}
 RUNTIME_FUNCTIONS = {f.symbol: f for f in FUNCTIONS.values() if f.in_runtime}
+# These have no probe, but take a place in the device's queue and block when it is full.
+_FILLS = ("cuMemsetD{,2D}{8,16,32}_v2+", "cuMemsetD{,2D}{8,16,32}Async*")
+_NEVER_BLOCK = (Family.POLL, Family.CONTEXT_GETTER)
+
+
+def blocking_symbols(unprobed: Collection[Family]) -> set[str]:
+    """Those in which a thread must be blocked, if it is found there and its process is silent."""
+    left_out = {*unprobed, *_NEVER_BLOCK}
+    symbols = {f.symbol for f in DRIVER_FUNCTIONS.values() if f.family not in left_out}
+    fills = () if Family.LAUNCH in unprobed else _FILLS
+    return symbols.union(*map(_symbols, fills))

@@ -8,6 +8,7 @@ from rich.console import Console
 from rich.text import Text
 
 from otel_cuda import units
+from otel_cuda.cuda.kernel_names import short_kernel
 from otel_cuda.export import registry
 from otel_cuda.signals.telemetry import LogEvent, Point, Span, Telemetry
 from otel_cuda.text import MAX_SENTENCE_LENGTH, inert
@@ -103,8 +104,10 @@ class View:
         copies = ranked(registry.COPIES, "cuda.memcpy.kind")
         row("Copies", *(f"{units.byte_size(n)} {k.removeprefix('Memcpy')}" for k, n in copies))
         row("Errors", *(f"{n:,} {name}" for name, n in ranked(registry.ERRORS, "error.type")))
-        busiest = ranked(registry.KERNEL_LAUNCHES, "cuda.kernel.name")
-        row("Kernels", *(f"{n:,} {units.short_kernel(name)}" for name, n in busiest))
+        for title, metric in zip(("Kernels", "In graphs"), registry.BY_KERNEL, strict=True):
+            busiest = ranked(metric, "cuda.kernel.name")
+            if busiest or metric is registry.KERNEL_LAUNCHES:
+                row(title, *(f"{n:,} {short_kernel(name)}" for name, n in busiest))
         row("Longest waits", *map(_describe, self._longest))
         if self._findings:
             row("Findings", *(label for label, _ in self._findings.most_common(_LISTED)))

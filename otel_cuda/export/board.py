@@ -38,6 +38,7 @@ class Row(msgspec.Struct, frozen=True):
     findings: list[OpenFinding]
     findings_only: bool = False
     """The workload has ended or opted out, and its signals are left at 0."""
+    holds_unknown_bytes: bool = False
 
 
 class Snapshot(msgspec.Struct, frozen=True):
@@ -85,4 +86,5 @@ class Board:
                 OpenFinding(f.type, f.verdict.fault, f.began, f.verdict.sentence, f.confidence)
                 for f in findings
             ],
+            holds_unknown_bytes=sample.holds_unknown_bytes,
         )

@@ -40,13 +40,14 @@ class KernelLists:
             if told.is_full or not (caller.launches or caller.captured):
                 continue
             new = [name for name in caller.names if hash(name) not in told.names]
-            if not new and told.has_begun and told.has_captured >= caller.has_captured:
+            has_captured = bool(caller.captured)
+            if not new and told.has_begun and told.has_captured >= has_captured:
                 continue
             # The count goes on past the limit, which tells a reader that names are missing.
             count, new = len(told.names) + len(new), new[: MAX_NAMES - len(told.names)]
             told.names.update(map(hash, new))
             told.has_begun, told.is_full = True, count > MAX_NAMES
-            told.has_captured |= caller.has_captured
+            told.has_captured |= has_captured
             requested = interval.workload.requested_gpu
             attributes = {
                 COUNT: count,

@@ -1,12 +1,12 @@
 """Adds intervals up into the points that one consumer of metrics sees."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from otel_cuda.export import registry
 from otel_cuda.export.kernel_series import OTHER, KernelSeries
-from otel_cuda.export.registry import Kind, Metric
+from otel_cuda.export.registry import BY_KERNEL, Kind, Metric
 from otel_cuda.identity.resource import Attributes
 from otel_cuda.identity.workload import Workload
 from otel_cuda.signals.histogram import Histogram
@@ -89,13 +89,13 @@ class WorkloadAccount(Account):
     def __init__(self, first: WorkloadInterval, kernel_limit: int, *, delta: bool) -> None:
         super().__init__(first.resource, first.start_ns, delta=delta)
         self.ended = False
-        self._kernel_series = KernelSeries(kernel_limit)
+        self._kernel_series = {metric: KernelSeries(kernel_limit) for metric in BY_KERNEL}
         self._duration_ns = 0
         self._unprobed_ns = 0.0
         self._detail_shed = False
         self._launches: Counter[str | None] = Counter()
         self._busy_ns: Counter[str | None] = Counter()
-        self._kernels: Counter[tuple[str | None, str]] = Counter()
+        self._kernels: dict[Metric, Counter[tuple[str | None, str]]] = defaultdict(Counter)
         self._exemplars: dict[tuple[Labels, int], Wait] = {}
         self._oldest_waits: dict[str | None, OngoingWait] = {}
         self._findings: dict[Labels, int] = {}
@@ -143,7 +143,8 @@ class WorkloadAccount(Account):
         self._oldest_waits.clear()
         for labels, active in self._findings.items():
             self.set(registry.FINDING_ACTIVE, active, *labels)
-        self._close_kernels()
+        for metric in BY_KERNEL:
+            self._close_kernels(metric)
         self._close_exemplars()
         self._duration_ns, self._unprobed_ns, self._detail_shed = 0, 0.0, False
         self._launches.clear()
@@ -153,7 +154,10 @@ class WorkloadAccount(Account):
     def _enter_activity(self, gpu: str | None, activity: Activity) -> None:
         self._launches[gpu] += activity.launches
         self._busy_ns[gpu] += activity.busy_ns
-        self._kernels.update({(gpu, name): count for name, count in activity.kernels.items()})
+        for metric, kernels in zip(
+            BY_KERNEL, (activity.kernels, activity.graph_kernels), strict=True
+        ):
+            self._kernels[metric].update({(gpu, name): count for name, count in kernels.items()})
         self.add(registry.LAUNCH_CALLS, activity.kernel_launches, gpu)
         self.add(registry.BLOCKED_TIME, activity.blocked_ns, gpu)
         self.add(registry.BACK_PRESSURE_TIME, activity.busy_ns, gpu)
@@ -177,6 +181,8 @@ class WorkloadAccount(Account):
             self.add(registry.ALLOCATIONS, activity.allocated_bytes, gpu)
         if activity.held_bytes is not None:
             self.set(registry.MEMORY_USAGE, activity.held_bytes, gpu)
+        if activity.preexisting_bytes is not None:
+            self.set(registry.PREEXISTING_MEMORY, activity.preexisting_bytes, gpu)
         if activity.contention is not None:
             point = self._point(registry.CONTENTION, (gpu,))
             point.value = max(point.value, activity.contention)
@@ -185,17 +191,17 @@ class WorkloadAccount(Account):
             has_room = (gpu, error, function) in errors or len(errors) < _MAX_ERROR_SERIES
             self.add(registry.ERRORS, count, gpu, error if has_room else "_OTHER", function)
 
-    def _close_kernels(self) -> None:
+    def _close_kernels(self, metric: Metric) -> None:
+        kernels = self._kernels.pop(metric, Counter())
         launches: Counter[str] = Counter()
-        for (_, name), count in self._kernels.items():
+        for (_, name), count in kernels.items():
             launches[name] += count
-        chosen = self._kernel_series.choose(launches) | {OTHER}
-        series = self.series(registry.KERNEL_LAUNCHES)
+        chosen = self._kernel_series[metric].choose(launches) | {OTHER}
+        series = self.series(metric)
         for labels in [labels for labels in series if labels[1] not in chosen]:
             del series[labels]
-        for (gpu, name), count in self._kernels.items():
-            self.add(registry.KERNEL_LAUNCHES, count, gpu, name if name in chosen else OTHER)
-        self._kernels.clear()
+        for (gpu, name), count in kernels.items():
+            self.add(metric, count, gpu, name if name in chosen else OTHER)
 
     def _close_exemplars(self) -> None:
         series = self.series(registry.SYNC_DURATION)

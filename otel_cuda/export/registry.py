@@ -91,6 +91,15 @@ KERNEL_LAUNCHES = _workload(
 GRAPH_LAUNCH_CALLS = _workload(
     "gpu.cuda.graph.launch.calls", Kind.COUNTER, "{call}", "Graph launch calls.", HW_ID
 )
+GRAPH_KERNELS = _workload(
+    "gpu.cuda.graph.kernels",
+    Kind.COUNTER,
+    "{kernel}",
+    "Kernels run by graphs whose contents are known: the busiest, with the rest as `other`.",
+    HW_ID,
+    "cuda.kernel.name",
+)
+BY_KERNEL = (KERNEL_LAUNCHES, GRAPH_KERNELS)
 LAUNCH_COVERAGE = _workload(
     "gpu.cuda.launch.coverage",
     Kind.GAUGE,
@@ -148,6 +157,13 @@ MEMORY_USAGE = _workload(
     Kind.UP_DOWN_COUNTER,
     "By",
     "Device memory allocated since the probes were attached and not yet freed.",
+    HW_ID,
+)
+PREEXISTING_MEMORY = _workload(
+    "gpu.cuda.memory.preexisting",
+    Kind.GAUGE,
+    "By",
+    "What else a process older than the probes holds, by NVML. Absent if that is not known.",
     HW_ID,
 )
 ERRORS = _workload(
@@ -281,16 +297,19 @@ FINDING_EVENT = "gpu.cuda.finding"
 KERNELS_EVENT = "gpu.cuda.kernels"
 
 SPAN_ATTRIBUTES = {
-    "cuda.sync.kind": "`stream`, `event`, `context` or `copy`.",
+    "cuda.sync.kind": (
+        "`stream`, `event`, `context`, `copy`, `launch`, `memory`, `poll` or `callback`."
+    ),
     "cuda.stream.id": "The stream's handle in hex, for calls that take one.",
     HW_ID: "The GPU, where it is known.",
     "process.pid": "As the agent's PID namespace numbers it.",
     "thread.id": "Likewise.",
     "cuda.pending.launches": (
-        "Kernel and graph launches by this thread since its last wait. Absent if sampled."
+        "Kernels that this thread queued since its last wait other than a blocked launch. A graph "
+        "of unknown contents counts as one. Absent if sampled."
     ),
     "cuda.pending.copy.bytes": "Bytes it gave to copy since then, a blocking copy's own included.",
-    "cuda.kernel.name": "The last kernel it launched. Absent if sampled, or after a graph.",
+    "cuda.kernel.name": "The last kernel it queued. Absent if sampled, or where a graph hides it.",
     "cuda.memcpy.kind": "On a copy: its direction.",
     "cuda.memcpy.bytes": "On a copy: its size.",
     "cuda.parent.source": "`thread_context`, `cpython`, `obi`, `environment` or `none`.",

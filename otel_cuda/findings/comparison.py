@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from otel_cuda import units
+from otel_cuda.cuda.kernel_names import short_kernel
 from otel_cuda.errors import UserError
 from otel_cuda.findings.finding import Fault
 from otel_cuda.findings.review import Review, Story
@@ -102,7 +103,7 @@ def _reasons(history: Review, a: Sample, b: Sample) -> Iterator[Reason]:
         yield Reason(
             "kernels",
             Fault.APPLICATION,
-            f"Only {a.subject.name} runs {units.short_kernel(kernel)}; compare their versions, "
+            f"Only {a.subject.name} runs {short_kernel(kernel)}; compare their versions, "
             "precision and libraries.",
         )
 

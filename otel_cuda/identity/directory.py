@@ -1,5 +1,6 @@
 """The traced processes and the workloads they make up, kept current from the kernel's notes."""
 
+import dataclasses
 import functools
 import time
 import uuid
@@ -10,6 +11,7 @@ from otel_cuda.discovery.parents import process_context_attributes
 from otel_cuda.identity.gpus.locator import GpuLocator
 from otel_cuda.identity.gpus.occupancies import share_occupancies
 from otel_cuda.identity.gpus.sources import GpuSources
+from otel_cuda.identity.graphs import Graphs
 from otel_cuda.identity.kernels import KernelNames
 from otel_cuda.identity.placing import Placing
 from otel_cuda.identity.process import Process, announced_process, unannounced_process
@@ -17,7 +19,7 @@ from otel_cuda.identity.resource import Attributes, self_description, workload_r
 from otel_cuda.identity.workload import Workload
 from otel_cuda.probes import abi
 from otel_cuda.probes.notes import Note
-from otel_cuda.probes.readings import Readings
+from otel_cuda.probes.readings import Reading, Readings
 from otel_cuda.probes.tracker import Tracker
 
 UNKNOWN_KERNEL = "unknown"
@@ -62,13 +64,17 @@ class Directory:
                 case abi.ProcessNote():
                     texts = self._texts.pop(note.process, [])
                     if note.process not in self.owners:
-                        self._add(announced_process(note, text, texts))
+                        self.add(announced_process(note, text, texts))
                 case abi.NameNote():
                     self._apply_name(note, text)
                 case abi.GpuNote():
                     devices.add(self._apply_gpu(note))
                 case abi.LaunchingNote():
                     self._tracker.tell(note.pid, bool(note.healthy))
+                case abi.GraphNote():
+                    self.process(note.process).graphs.apply(note)
+                case abi.CallbackNote() | abi.QueryingNote():
+                    self._tracker.request(note)
         # The search begins before the first count is read, while the process still runs.
         for process, ordinal in devices:
             if ordinal in process.ordinals:
@@ -110,7 +116,7 @@ class Directory:
             status = self._readings.processes().get(process)
             self._texts.pop(process, None)
             pid = status.pid if status else 0
-            self._add(unannounced_process(process, pid, time.monotonic_ns()))
+            self.add(unannounced_process(process, pid, time.monotonic_ns()))
         return self.owners[process].processes[process]
 
     def gpu(self, process: Process, device: int) -> str | None:
@@ -120,6 +126,16 @@ class Directory:
     def kernel_name(self, process: Process, handle: int, epoch: int) -> str:
         name = process.kernels.name(handle, epoch)
         return self._readable(name) if name else UNKNOWN_KERNEL
+
+    def with_graph_kernels(self, reading: Reading) -> Reading:
+        """Call it once the notes up to the reading have been applied."""
+        for process, status in reading.processes.items():
+            self.process(process).graphs.advance(status.epoch)
+        for (process, handle), graph in reading.launched_graphs:
+            graphs = self.process(process).graphs
+            graphs.count_launches(handle, graph.serial, graph.launches, graph.device)
+        counts = [c for p in list(self.owners) for c in self.process(p).graphs.take_counts(p)]
+        return dataclasses.replace(reading, kernel_counts=reading.kernel_counts + counts)
 
     def resource(self, workload: Workload) -> Attributes:
         """Fixed at the first export, so that no series is split."""
@@ -144,12 +160,12 @@ class Directory:
         ended = self.owners.pop(process).processes.pop(process)
         self._locator.forget(ended)
         # A workload is kept for its findings, and its first process with it.
-        ended.kernels = KernelNames()
+        ended.kernels, ended.graphs = KernelNames(), Graphs()
 
     def remove_workload(self, workload: Workload) -> None:
         del self._workloads[workload.key]
 
-    def _add(self, process: Process) -> None:
+    def add(self, process: Process) -> None:
         key = process.container_id or (process.pid, process.start_ticks, process.executable)
         if workload := self._workloads.get(key):
             self._readings.join_group(process.id, workload.first.id)

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from otel_cuda.discovery import cgroups, processes
+from otel_cuda.identity.graphs import Graphs
 from otel_cuda.identity.kernels import KernelNames
 from otel_cuda.probes import abi
 from otel_cuda.text import inert
@@ -31,6 +32,7 @@ class Process:
     variables: dict[str, str]
     cgroup_paths: list[str]
     kernels: KernelNames = field(default_factory=KernelNames)
+    graphs: Graphs = field(default_factory=Graphs)
     uuids: dict[int, str] = field(default_factory=dict)
     """By ordinal, as the driver told the process: with no GPU- or MIG- before them."""
     whole_gpu_uuids: dict[int, str] = field(default_factory=dict)
@@ -42,8 +44,7 @@ class Process:
     occupancies: dict[int, abi.OccupancyKey] = field(default_factory=dict)
     """By device: the key under which the kernel keeps its back pressure."""
     wants_getters: bool = True
-    has_captured: bool = False
-    """It has been seen to put kernels into a graph."""
+    predates_probes: bool = False
 
     @property
     def kernel_pid(self) -> int:
@@ -90,7 +91,7 @@ def announced_process(
 
 
 def unannounced_process(process: int, pid: int, now_ns: int) -> Process:
-    """From /proc, for a process whose notes did not fit in the ring."""
+    """From /proc, for a process that has made no call, or whose notes did not fit in the ring."""
     return Process(
         process,
         pid,

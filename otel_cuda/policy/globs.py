@@ -5,7 +5,7 @@ import functools
 import re
 from collections.abc import Iterable
 
-from otel_cuda import units
+from otel_cuda.cuda.kernel_names import name_stem, template_name
 from otel_cuda.text import inert
 
 WILDCARDS = re.compile(r"[*?]")
@@ -33,12 +33,13 @@ class Globs:
 
 def plain_kernel(name: str) -> str:
     """What all the instances of a kernel's template have in common."""
-    return inert(units.short_kernel(name), _PLAIN_LENGTH)
+    return inert(template_name(name), _PLAIN_LENGTH)
 
 
 @functools.lru_cache(_REMEMBERED)
 def allows_kernel(allowed: Globs, name: str) -> bool:
-    return allowed.matches(plain_kernel(name)) or allowed.matches(name)
+    forms = (plain_kernel(name), inert(name_stem(name), _PLAIN_LENGTH), name)
+    return any(map(allowed.matches, forms))
 
 
 def pattern_for(name: str) -> str:

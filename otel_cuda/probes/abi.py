@@ -71,6 +71,8 @@ class Limit(IntEnum):
     PID_BITS = 22
     SMALL_VALUES = 16384
     UNKNOWN_LAUNCHES = 2147483647
+    POLL_GAP_NS = 15000000
+    CERTAINLY_BLOCKED = 100
 
 
 class Action(IntEnum):
@@ -81,34 +83,49 @@ class Action(IntEnum):
     LAUNCH_SHAPELESS = 4
     LAUNCH_LISTED = 5
     SYNCHRONIZE = 6
-    COPY = 7
-    COPY_2D = 8
-    COPY_3D = 9
-    COPY_BATCH = 10
-    COPY_BOXES = 11
-    ALLOCATE = 12
-    ALLOCATE_PITCHED = 13
-    FREE = 14
-    CREATE_PHYSICAL = 15
-    RELEASE_PHYSICAL = 16
-    MAP = 17
-    UNMAP = 18
-    BEGIN_CAPTURE = 19
-    END_CAPTURE = 20
-    RECORD_EVENT = 21
-    WAIT_EVENT = 22
-    NAME_KERNEL = 23
-    ALIAS_KERNEL = 24
-    UNLOAD = 25
-    CREATE_CONTEXT = 26
-    RETAIN_CONTEXT = 27
-    SET_CONTEXT = 28
-    PUSH_CONTEXT = 29
-    POP_CONTEXT = 30
-    GET_UUID = 31
-    GET_WHOLE_GPU_UUID = 32
-    GET_CONTEXT = 33
-    GET_DEVICE = 34
+    SYNCHRONIZE_CONTEXT = 7
+    QUERY = 8
+    LAUNCH_HOST_FUNCTION = 9
+    ADD_STREAM_CALLBACK = 10
+    COPY = 11
+    COPY_2D = 12
+    COPY_3D = 13
+    COPY_BATCH = 14
+    COPY_BOXES = 15
+    ALLOCATE = 16
+    ALLOCATE_PITCHED = 17
+    FREE = 18
+    CREATE_PHYSICAL = 19
+    RELEASE_PHYSICAL = 20
+    MAP = 21
+    UNMAP = 22
+    BEGIN_CAPTURE = 23
+    BEGIN_CAPTURE_TO_GRAPH = 24
+    END_CAPTURE = 25
+    CREATE_GRAPH = 26
+    COPY_GRAPH = 27
+    UPDATE_GRAPH = 28
+    DESTROY_GRAPH = 29
+    ADD_NODE = 30
+    READ_NODE = 31
+    SET_NODE = 32
+    ENABLE_NODE = 33
+    DESTROY_NODE = 34
+    RECORD_EVENT = 35
+    WAIT_EVENT = 36
+    NAME_KERNEL = 37
+    ALIAS_KERNEL = 38
+    UNLOAD = 39
+    CREATE_CONTEXT = 40
+    RETAIN_CONTEXT = 41
+    SET_CONTEXT = 42
+    PUSH_CONTEXT = 43
+    POP_CONTEXT = 44
+    CREATE_STREAM = 45
+    GET_UUID = 46
+    GET_WHOLE_GPU_UUID = 47
+    GET_CONTEXT = 48
+    GET_DEVICE = 49
 
 
 class SyncKind(IntEnum):
@@ -116,6 +133,16 @@ class SyncKind(IntEnum):
     EVENT = 1
     CONTEXT = 2
     COPY = 3
+    LAUNCH = 4
+    MEMORY = 5
+    POLL = 6
+    CALLBACK = 7
+
+
+class NodeForm(IntEnum):
+    KERNEL = 0
+    CHILD = 1
+    ANY = 2
 
 
 class Direction(IntEnum):
@@ -155,7 +182,7 @@ class LaunchMode(IntEnum):
 
 class Config(NamedTuple):
     span_interval_ns: int
-    blocking_copy_ns: int
+    blocking_ns: int
     root_sampled_below: int
     child_sampled_below: int
     scope: int
@@ -173,17 +200,16 @@ class Metric(IntEnum):
     LAUNCH_DURATION = 2
     GRAPH_LAUNCHES = 3
     UNLISTED_LAUNCHES = 4
-    UNLISTED_CAPTURES = 5
-    SHAPELESS_LAUNCHES = 6
-    SYNC_DURATION = 7
-    UNFINISHED_WAITS = 8
-    COPY_SIZE = 9
-    ALLOCATED = 10
-    HELD = 11
-    ERRORS = 12
-    DROPPED_SPANS = 13
-    PARENT_LOOKUPS = 14
-    MUTED_WORK = 15
+    SHAPELESS_LAUNCHES = 5
+    SYNC_DURATION = 6
+    UNFINISHED_WAITS = 7
+    COPY_SIZE = 8
+    ALLOCATED = 9
+    HELD = 10
+    ERRORS = 11
+    DROPPED_SPANS = 12
+    PARENT_LOOKUPS = 13
+    MUTED_WORK = 14
 
 
 class DropReason(IntEnum):
@@ -204,6 +230,12 @@ class CountKey(NamedTuple):
 COUNT_KEY = Struct("<QIBBBB")
 
 
+class Origin(IntEnum):
+    LAUNCHED = 0
+    PUT_IN_GRAPH = 1
+    RUN_BY_GRAPH = 2
+
+
 class KernelKey(NamedTuple):
     process: int
     handle: int
@@ -213,7 +245,7 @@ class KernelKey(NamedTuple):
     has_shape: int
     device: int
     lane: int
-    captured: int
+    origin: int
 
 
 KERNEL_KEY = Struct("<QQIIHBBBB2x")
@@ -254,10 +286,12 @@ OCCUPANCY_KEY = Struct("<QQ")
 class Occupancy(NamedTuple):
     origin_ns: int
     busy_ns: int
+    since_ns: int
+    until_ns: int
     waiters: int
 
 
-OCCUPANCY = Struct("<QQq")
+OCCUPANCY = Struct("<QQQQq")
 
 
 class ProcessStatus(NamedTuple):
@@ -280,20 +314,26 @@ class Waiting(IntEnum):
     NO = 0
     YES = 1
     IF_SLOW = 2
+    POLLING = 3
 
 
 class ThreadStatus(NamedTuple):
     process: int
     wait_start_ns: int
+    polled_ns: int
+    call_start_ns: int
     last_kernel: int
     last_kernel_epoch: int
     tid: int
     device: int
     waiting: int
     wait_function: int
+    wait_device: int
+    call_function: int
+    call_device: int
 
 
-THREAD_STATUS = Struct("<QQQIIBBB5x")
+THREAD_STATUS = Struct("<QQQQQIIBBBBBB2x")
 
 
 class WaitRecord(NamedTuple):
@@ -313,10 +353,44 @@ class WaitRecord(NamedTuple):
     function: int
     device: int
     direction: int
+    kind: int
     parent_source: int
+    is_parent_sampled: int
 
 
-WAIT_RECORD = Struct("<QQQQQQQ16s8sIIIIBBBB4x")
+WAIT_RECORD = Struct("<QQQQQQQ16s8sIIIIBBBBBB2x")
+
+
+class CallbackState(NamedTuple):
+    queued: int
+    will_be_seen: int
+
+
+CALLBACK_STATE = Struct("<iB3x")
+
+
+class Graph(NamedTuple):
+    serial: int
+    launches: int
+    fastest_launch_ns: int
+    last_kernel: int
+    kernels: int
+    is_known: int
+    device: int
+
+
+GRAPH = Struct("<QQQQIBB2x")
+
+
+class ThreadRegisters(NamedTuple):
+    instruction: int
+    stack: int
+    frame: int
+    link: int
+    tid: int
+
+
+THREAD_REGISTERS = Struct("<QQQQI4x")
 
 
 class NoteKind(IntEnum):
@@ -330,6 +404,9 @@ class NoteKind(IntEnum):
     WHOLE_GPU = 7
     CONTEXT = 8
     LAUNCHING = 9
+    GRAPH = 10
+    CALLBACK = 11
+    QUERYING = 12
 
 
 class TextNote(NamedTuple):
@@ -382,6 +459,44 @@ class LaunchingNote(NamedTuple):
 LAUNCHING_NOTE = Struct("<IIB7x")
 
 
+class GraphNote(NamedTuple):
+    kind: int
+    epoch: int
+    process: int
+    graph: int
+    node: int
+    source: int
+    serial: int
+    launches: int
+    block_size: int
+    grid_bucket: int
+    action: int
+    device: int
+    is_child: int
+
+
+GRAPH_NOTE = Struct("<IIQQQQQQIHBBB7x")
+
+
+class CallbackNote(NamedTuple):
+    kind: int
+    pid: int
+    process: int
+    function: int
+    takes_stream: int
+
+
+CALLBACK_NOTE = Struct("<IIQQB7x")
+
+
+class QueryingNote(NamedTuple):
+    kind: int
+    pid: int
+
+
+QUERYING_NOTE = Struct("<II")
+
+
 class Loss(IntEnum):
     PROCESSES = 0
     THREADS = 1
@@ -390,4 +505,5 @@ class Loss(IntEnum):
     OCCUPANCY = 4
     NOTES = 5
     BATCHED_COPIES = 6
-    DESCENDANTS = 7
+    GRAPHS = 7
+    DESCENDANTS = 8

@@ -28,6 +28,7 @@ class Command(IntEnum):
     RAW_TRACEPOINT_OPEN = 17
     MAP_LOOKUP_BATCH = 24
     LINK_CREATE = 28
+    ITERATOR_CREATE = 33
 
 
 def call(command: Command, layout: str, *fields: int | linux.Buffer) -> tuple[int, bytes]:

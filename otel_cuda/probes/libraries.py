@@ -25,7 +25,7 @@ _IN_USE_SECONDS = 15.0
 _MAX_REMEMBERED = 8192
 _MAX_SINGLED_OUT = 64
 # These are probed only in the processes that need them.
-_SINGLED_OUT = (Family.RUNTIME, Family.RUNTIME_LAUNCH, Family.CONTEXT_GETTER)
+_SINGLED_OUT = (Family.RUNTIME, Family.RUNTIME_LAUNCH, Family.CONTEXT_GETTER, Family.POLL)
 
 
 @dataclass(eq=False)
@@ -177,7 +177,9 @@ class Libraries:
             links.detach(self._links_of(library))
             raise
         self._attached[inode] = library
-        if role is Role.RUNTIME and for_everyone:
+        if role is Role.DRIVER:
+            self.single_out(library, Family.POLL, [EVERY_PROCESS])
+        elif for_everyone:
             for family in (Family.RUNTIME, Family.RUNTIME_LAUNCH):
                 self.single_out(library, family, [EVERY_PROCESS])
         log.info("Tracing the %s %s (%d functions)", role, path, len(sites))

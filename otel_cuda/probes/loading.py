@@ -12,7 +12,7 @@ from otel_cuda.probes import bcc, bpf, libbpf, links, requirements
 log = logging.getLogger(__name__)
 
 _HELPER_RING_RESERVE, _HELPER_COARSE_TIME = 131, 160
-_HELPER_ATTACH_COOKIE, _HELPER_FIND_VMA = 174, 180
+_HELPER_ATTACH_COOKIE, _HELPER_TASK_REGISTERS, _HELPER_FIND_VMA = 174, 175, 180
 
 
 @functools.cache
@@ -25,15 +25,18 @@ def load(loader: str, multi_links: bool, obi_contexts: bpf.Map | None) -> libbpf
         image = bcc.compile_probes(requirements.SOURCES)
     else:
         image = requirements.object_path().read_bytes()
-    # That helper takes a task whose type the verifier knows from BTF.
-    finds_inodes = requirements.BTF.exists() and bpf.has_helper(
-        bpf.PROGRAM_RAW_TRACEPOINT, _HELPER_FIND_VMA
-    )
+    # These helpers take a task whose type the verifier knows from BTF.
+    optional = {"find_inode": _HELPER_FIND_VMA, "list_registers": _HELPER_TASK_REGISTERS}
+    skipped = [
+        name
+        for name, helper in optional.items()
+        if not (requirements.BTF.exists() and bpf.has_helper(bpf.PROGRAM_RAW_TRACEPOINT, helper))
+    ]
     try:
         return libbpf.load(
             image,
             uprobe_attach_type=links.ATTACH_UPROBE_MULTI if multi_links else 0,
-            skipped=() if finds_inodes else ["find_inode"],
+            skipped=skipped,
             reused={"obi_contexts": obi_contexts} if obi_contexts else {},
             constants={".rodata.cookies": bytes([has_attach_cookies()])},
         )

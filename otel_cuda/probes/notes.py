@@ -4,7 +4,16 @@ from struct import Struct
 
 from otel_cuda.probes import abi
 
-Note = abi.TextNote | abi.ProcessNote | abi.NameNote | abi.GpuNote | abi.LaunchingNote
+Note = (
+    abi.TextNote
+    | abi.ProcessNote
+    | abi.NameNote
+    | abi.GpuNote
+    | abi.LaunchingNote
+    | abi.GraphNote
+    | abi.CallbackNote
+    | abi.QueryingNote
+)
 
 _LAYOUTS: dict[int, tuple[type[Note], Struct]] = {
     abi.NoteKind.VARIABLE: (abi.TextNote, abi.TEXT_NOTE),
@@ -17,6 +26,9 @@ _LAYOUTS: dict[int, tuple[type[Note], Struct]] = {
     abi.NoteKind.WHOLE_GPU: (abi.GpuNote, abi.GPU_NOTE),
     abi.NoteKind.CONTEXT: (abi.GpuNote, abi.GPU_NOTE),
     abi.NoteKind.LAUNCHING: (abi.LaunchingNote, abi.LAUNCHING_NOTE),
+    abi.NoteKind.GRAPH: (abi.GraphNote, abi.GRAPH_NOTE),
+    abi.NoteKind.CALLBACK: (abi.CallbackNote, abi.CALLBACK_NOTE),
+    abi.NoteKind.QUERYING: (abi.QueryingNote, abi.QUERYING_NOTE),
 }
 
 

@@ -14,11 +14,12 @@ from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import BinaryIO
 
-from otel_cuda.cuda.functions import Direction, Family, Function, SyncKind
+from otel_cuda.cuda.functions import Direction, Family, Function, NodeForm, SyncKind
 from otel_cuda.discovery.maps import mappings
 from otel_cuda.discovery.sites import Site
 from otel_cuda.probes import abi, bpf, canary, links, loading, requirements
 from otel_cuda.probes.links import EVERY_PROCESS, Links, Place
+from otel_cuda.probes.registers import Registers
 from otel_cuda.probes.stubs import Stubs
 
 log = logging.getLogger(__name__)
@@ -93,6 +94,26 @@ class Programs:
         wanted = self.has_launch_returns if on_return else Family.LAUNCH not in self._disabled
         name = "launch_return" if on_return else "launch_enter"
         return self._attach(file, [(name, places)] if wanted and places else [], pid)
+
+    def attach_callback(self, file: BinaryIO, offset: int, note: abi.CallbackNote) -> Links:
+        """Probe a host callback in the one process that queued it. Raises OSError."""
+        place = (offset, note.function << 1 | note.takes_stream)
+        attached = self._attach(file, [("callback_run", [place])], note.pid)
+        self.maps["callback_functions"].set(abi.HANDLE_KEY.pack(note.process, note.function), b"\1")
+        return attached
+
+    @property
+    def unprobed(self) -> set[Family]:
+        return self._disabled | (set() if self.return_probes else set(Family) - {Family.LAUNCH})
+
+    def registers(self) -> Registers | None:
+        """None before Linux 5.15, and without BTF."""
+        program = self._programs.get("list_registers")
+        return Registers(program, self.maps["inspected_pid"]) if program else None
+
+    def renew_epoch(self, process: int) -> None:
+        """Give a process a fresh share of the map of kernels."""
+        bpf.run_program(self._programs["renew_epoch"], process % (1 << abi.Limit.PID_BITS))
 
     @property
     def has_launch_returns(self) -> bool:
@@ -181,6 +202,8 @@ def _cookie(function: Function, serial: int = 0) -> int:
         kind = abi.SyncKind[function.kind.name]
     elif isinstance(function.kind, Direction):
         kind = abi.Direction[function.kind.name]
+    elif isinstance(function.kind, NodeForm):
+        kind = abi.NodeForm[function.kind.name]
     site = abi.Site(
         function=function.id,
         action=abi.Action[function.action.name],

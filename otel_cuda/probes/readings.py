@@ -1,11 +1,11 @@
 """Reads what the kernel has counted since the last time, and deletes what is finished."""
 
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 
-from otel_cuda.probes import abi, bpf
+from otel_cuda.probes import abi, bpf, open_waits
 from otel_cuda.probes.counters import Counters
 from otel_cuda.probes.notes import Note, decode_note
 from otel_cuda.probes.ring import Ring
@@ -22,7 +22,13 @@ class Reading:
     kernel_counts: list[tuple[abi.KernelKey, abi.Count]]
     busy_ns: dict[abi.OccupancyKey, int]
     """The whole time so far with at least one waiter."""
-    waiting: list[abi.ThreadStatus]
+    counted_until_ns: dict[abi.OccupancyKey, int]
+    """The end of the last wait in that time."""
+    waiting: list[open_waits.OpenWait]
+    threads: defaultdict[int, set[int]]
+    """By process: those that have made a probed call."""
+    launched_graphs: list[tuple[abi.HandleKey, abi.Graph]]
+    """Since the last reading."""
     losses: Counter[abi.Loss]
     map_fill: dict[str, float]
     launching_threads: Counter[int]
@@ -44,6 +50,9 @@ class Readings:
         )
         self._seats = Slots(maps["seats"])
         self._losses: Counter[abi.Loss] = Counter()
+        self._graphs: set[int] = set()
+        """The hashes of the entries at the last reading."""
+        self._mode_changes: dict[int, int] = {}
 
     @property
     def descriptors(self) -> list[int]:
@@ -70,23 +79,43 @@ class Readings:
             abi.ThreadStatus(*abi.THREAD_STATUS.unpack_from(value))
             for _, value in (*self._seats.items(), *unseated)
         ]
-        busy = {
-            abi.OccupancyKey(*abi.OCCUPANCY_KEY.unpack(key)): _busy_ns(value, now)
-            for key, value in self._maps["occupancies"].items()
-        }
+        callbacks = (value for _, value in self._maps["callbacks"].items())
+        waiting = [
+            *open_waits.of_threads(threads, now, self._mode_changes),
+            *(w for w in open_waits.of_callbacks(callbacks, now) if w.process in processes),
+        ]
+        tids: defaultdict[int, set[int]] = defaultdict(set)
+        for thread in threads:
+            tids[thread.process].add(thread.tid)
+        busy, counted_until = {}, {}
+        for raw, value in self._maps["occupancies"].items():
+            key = abi.OccupancyKey._make(abi.OCCUPANCY_KEY.unpack(raw))
+            busy[key], counted_until[key] = _busy_ns(value, now)
+        graphs = self._launched_graphs()
         entries = {
             "processes": len(processes),
             "threads": len(unseated),
             "counts": self._counts.in_map,
             "kernel_counts": self._kernels.in_map,
             "occupancies": len(busy),
+            "graphs": len(self._graphs),
             "allocations": sum(process.allocations for process in processes.values()),
         }
         fill = {name: used / self._maps[name].capacity for name, used in entries.items()}
-        waiting = [thread for thread in threads if thread.waiting]
         launching = Counter(process for process, _ in self._kernels.writers)
         return Reading(
-            now, processes, counts, kernel_counts, busy, waiting, self._lost(), fill, launching
+            now,
+            processes,
+            counts,
+            kernel_counts,
+            busy,
+            counted_until,
+            waiting,
+            tids,
+            graphs,
+            self._lost(),
+            fill,
+            launching,
         )
 
     def launches_so_far(self) -> Counter[int]:
@@ -106,6 +135,7 @@ class Readings:
         # Read afterwards, the clock would be late by however long another thread held the GIL.
         now = time.monotonic_ns()
         self._publish_change()
+        self._mode_changes[process] = time.monotonic_ns()
         return now
 
     def join_group(self, process: int, group: int) -> None:
@@ -129,7 +159,10 @@ class Readings:
         """Call once their final counts have been read."""
         if processes:
             self.forget_counts(processes)
-            self._delete_by_prefix(["groups", "shared_keys", "muted"], set(map(bpf.u64, processes)))
+            names = ["groups", "shared_keys", "muted", "graphs", "callbacks"]
+            self._delete_by_prefix(names, set(map(bpf.u64, processes)))
+        for process in processes:
+            self._mode_changes.pop(process, None)
 
     def forget_counts(self, processes: Collection[int]) -> None:
         if not processes:
@@ -150,6 +183,14 @@ class Readings:
             keys = ((raw, self._kernels.decode(raw)) for raw in self._kernels.previous)
             self._kernels.delete(r for r, k in keys if k.epoch < oldest_needed.get(k.process, 0))
 
+    def _launched_graphs(self) -> list[tuple[abi.HandleKey, abi.Graph]]:
+        before, self._graphs, launched = self._graphs, set(), []
+        for entry in self._maps["graphs"].items():
+            self._graphs.add(digest := hash(entry))
+            if digest not in before and (graph := abi.Graph(*abi.GRAPH.unpack(entry[1]))).launches:
+                launched.append((abi.HandleKey(*abi.HANDLE_KEY.unpack(entry[0])), graph))
+        return launched
+
     def _delete_by_prefix(self, names: Iterable[str], ids: Collection[bytes]) -> None:
         for name in names:
             for key, _ in self._maps[name].items():
@@ -164,6 +205,9 @@ class Readings:
         return self._losses - before
 
 
-def _busy_ns(value: bytes, now: int) -> int:
+def _busy_ns(value: bytes, now: int) -> tuple[int, int]:
+    """And until when."""
     occupancy = abi.Occupancy(*abi.OCCUPANCY.unpack(value))
-    return now - occupancy.origin_ns if occupancy.waiters > 0 else occupancy.busy_ns
+    if occupancy.waiters > 0:
+        return now - occupancy.origin_ns, now
+    return occupancy.busy_ns, occupancy.until_ns

@@ -16,11 +16,8 @@ class Ring:
         self._size = ring.capacity
         page = mmap.PAGESIZE
         self._consumer = memoryview(mmap.mmap(ring.fd, page)).cast("Q")
-        # The kernel offers the data twice in a row. Mapping it once halves the resident memory.
-        shared = memoryview(mmap.mmap(ring.fd, page + self._size, prot=mmap.PROT_READ, offset=page))
-        self._producer = shared[:page].cast("Q")
-        self._data = shared[page:]
-        self._words = self._data.cast("I")
+        producer = mmap.mmap(ring.fd, page, prot=mmap.PROT_READ, offset=page)
+        self._producer = memoryview(producer).cast("Q")
         self._fence = threading.Lock()
         self._walked = 0
         self._unfinished: list[int] = []
@@ -31,37 +28,44 @@ class Ring:
         A thread can lose the CPU while it writes one. Those behind it are not kept waiting.
         """
         start, end = self._consumer[0], self._producer[0]
+        if start == end:
+            return []
         self._order_accesses()
+        # The kernel offers the data twice in a row, so the unread part is in one piece. Whatever
+        # is mapped counts as the agent's resident memory.
+        pages, skipped = divmod(start % self._size, mmap.PAGESIZE)
+        origin, offset = start - skipped, (2 + pages) * mmap.PAGESIZE
         places: list[tuple[int, int]] = []
         unfinished: list[int] = []
-        for position in self._unfinished:
-            self._walk(position, position + 1, places, unfinished)
-        self._walked = self._walk(max(self._walked, start), end, places, unfinished)
+        with mmap.mmap(self.fd, end - origin, prot=mmap.PROT_READ, offset=offset) as data:
+            with memoryview(data) as view, view.cast("I") as words:
+                for at in self._unfinished:
+                    _walk(words, at - origin, at - origin + 1, places, unfinished)
+                first = max(self._walked, start) - origin
+                self._walked = origin + _walk(words, first, end - origin, places, unfinished)
+            self._order_accesses()
+            records = [data[first:last] for first, last in places]
         self._order_accesses()
-        offset, length = start % self._size, self._walked - start
-        data = bytes(self._data[offset : offset + length])
-        data += self._data[: length - len(data)]
-        self._order_accesses()
-        self._unfinished = unfinished
-        self._consumer[0] = unfinished[0] if unfinished else self._walked
-        return [data[first - start : last - start] for first, last in places]
-
-    def _walk(
-        self, position: int, end: int, places: list[tuple[int, int]], unfinished: list[int]
-    ) -> int:
-        words, mask = self._words, self._size - 1
-        while position < end:
-            header = words[(position & mask) >> 2]
-            first, length = position + _HEADER_BYTES, header & _LENGTH
-            if header == length:
-                places.append((first, first + length))
-            elif header & _BUSY:
-                unfinished.append(position)
-            position = (first + length + 7) & ~7
-        return position
+        self._unfinished = [origin + at for at in unfinished]
+        self._consumer[0] = self._unfinished[0] if unfinished else self._walked
+        return records
 
     def _order_accesses(self) -> None:
         # arm64 reorders memory accesses, and a lock is the only barrier that Python has.
         for _ in range(2):
             with self._fence:
                 pass
+
+
+def _walk(
+    words: memoryview, position: int, end: int, places: list[tuple[int, int]], unfinished: list[int]
+) -> int:
+    while position < end:
+        header = words[position >> 2]
+        first, length = position + _HEADER_BYTES, header & _LENGTH
+        if header == length:
+            places.append((first, first + length))
+        elif header & _BUSY:
+            unfinished.append(position)
+        position = (first + length + 7) & ~7
+    return position

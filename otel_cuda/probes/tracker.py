@@ -23,6 +23,7 @@ from otel_cuda.discovery.new_code import NewCode
 from otel_cuda.discovery.parents import ParentInspector
 from otel_cuda.discovery.sites import Role, role_by_name
 from otel_cuda.probes import abi, bpf
+from otel_cuda.probes.callbacks import CallbackLinks
 from otel_cuda.probes.libraries import Libraries, Library
 from otel_cuda.probes.links import EVERY_PROCESS
 from otel_cuda.probes.programs import Programs
@@ -39,6 +40,8 @@ _RESCAN_SECONDS = 5.0
 _UNUSED_SECONDS = 600.0
 # The getters slow a process down, so one that they tell nothing about is soon left alone.
 _GETTER_SECONDS, _GETTER_ROUNDS = 15.0, 3
+# A costly rate of queries is noticed in some 30 ms, which is about 1% of this.
+_QUERY_REST_SECONDS = 3.0
 
 
 @dataclass
@@ -51,6 +54,7 @@ class _Watched:
     warned: bool = False
     getters_until: float = 0.0
     getter_rounds: int = 0
+    queries_rest_until: float = 0.0
 
     def want_getters(self, wanted: bool) -> None:
         now = time.monotonic()
@@ -72,6 +76,8 @@ class Tracker:
         self._candidates: deque[Mapping] = deque()
         self._news: queue.SimpleQueue[tuple[int, bool | None]] = queue.SimpleQueue()
         self._getter_wishes: queue.SimpleQueue[tuple[int, bool]] = queue.SimpleQueue()
+        self._requests: queue.SimpleQueue[abi.CallbackNote | abi.QueryingNote] = queue.SimpleQueue()
+        self._callbacks = CallbackLinks(programs)
         self._running: list[int] = []
         """During a rescan: the processes that had a driver mapped when it began."""
         self._wakeup = os.eventfd(0, os.EFD_NONBLOCK | os.EFD_CLOEXEC)
@@ -79,9 +85,11 @@ class Tracker:
         self._next_sweep = self._next_rescan = 0.0
         self._thread = threading.Thread(target=self._run, name="tracker", daemon=True)
 
-    def start(self, known_files: Iterable[tuple[Path, Role]]) -> None:
-        """Returns once these files, and the drivers of running processes, carry probes."""
+    def start(self, known_files: Iterable[tuple[Path, Role]]) -> dict[int, int]:
+        """Returns once these files, and the drivers of running processes, carry probes. The result
+        is the start time of each of those processes."""
         self._rescan()
+        earlier = {pid: w.start_ticks for pid, w in self._watched.items() if w.start_ticks}
         for path, role in known_files:
             try:
                 with open_regular(path) as file:
@@ -91,6 +99,7 @@ class Tracker:
             except OSError as error:
                 log.warning("Not tracing %s: %s.", inert(str(path)), error.strerror)
         self._thread.start()
+        return earlier
 
     def stop(self) -> None:
         """Begin removing every probe."""
@@ -108,6 +117,11 @@ class Tracker:
     def want_getters(self, pid: int, wanted: bool) -> None:
         """Whether a process is working in a context whose device is not known."""
         self._getter_wishes.put((pid, wanted))
+        os.eventfd_write(self._wakeup, 1)
+
+    def request(self, note: abi.CallbackNote | abi.QueryingNote) -> None:
+        """A process needs a probe on its callback, or a rest from those on its queries."""
+        self._requests.put(note)
         os.eventfd_write(self._wakeup, 1)
 
     def _run(self) -> None:
@@ -131,6 +145,7 @@ class Tracker:
         with contextlib.suppress(BlockingIOError):
             os.eventfd_read(self._wakeup)
         now = time.monotonic()
+        self._take_requests(now)
         if self.libraries.release_rewritten():
             self._new_code.overflowed = True
             for watched in self._watched.values():
@@ -165,6 +180,16 @@ class Tracker:
         if self._try_candidates(now + _BUSY_SECONDS) or mapped or health or swept:
             self._place_runtime_probes()
         self._place_getter_probes()
+        self._place_query_probes(now)
+
+    def _take_requests(self, now: float) -> None:
+        while not self._requests.empty():
+            note = self._requests.get()
+            watched = self._watch(note.pid)
+            if isinstance(note, abi.CallbackNote):
+                self._callbacks.add(note)
+            else:
+                watched.queries_rest_until = now + _QUERY_REST_SECONDS
 
     def _rescan(self) -> None:
         self._new_code.overflowed = False
@@ -265,6 +290,13 @@ class Tracker:
                 users = [pid for pid, watched in lost.items() if library in watched.files.values()]
                 self.libraries.single_out(library, Family.CONTEXT_GETTER, users)
 
+    def _place_query_probes(self, now: float) -> None:
+        for library in (library for library in self.libraries if library.role is Role.DRIVER):
+            users = {p: w for p, w in self._watched.items() if library in w.files.values()}
+            probed = [pid for pid, watched in users.items() if watched.queries_rest_until <= now]
+            everyone = len(probed) == len(users)
+            self.libraries.single_out(library, Family.POLL, [EVERY_PROCESS] if everyone else probed)
+
     def _sweep(self, now: float) -> bool:
         """Let go of ended processes and unused files. True if a process had ended."""
         self._next_sweep = now + _SWEEP_SECONDS
@@ -275,6 +307,7 @@ class Tracker:
         ]
         for pid in ended:
             del self._watched[pid]
+        self._callbacks.release(ended)
         for watched in self._watched.values():
             for library in filter(None, watched.files.values()):
                 library.last_seen = now

@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 from otel_cuda.cuda.functions import Direction
 from otel_cuda.export import registry
-from otel_cuda.export.registry import Kind, Metric
+from otel_cuda.export.registry import BY_KERNEL, Kind, Metric
 from otel_cuda.signals.sample import Sample, Stall
 from otel_cuda.signals.subject import Subject
 
 METRICS = (
     registry.LAUNCH_CALLS,
     registry.GRAPH_LAUNCH_CALLS,
-    registry.KERNEL_LAUNCHES,
+    *BY_KERNEL,
     registry.ESTIMATED_LAUNCHES,
     registry.GRID_SIZE,
     registry.SYNC_DURATION,
@@ -22,6 +22,7 @@ METRICS = (
     registry.BACK_PRESSURE_TIME,
     registry.COPIES,
     registry.MEMORY_USAGE,
+    registry.PREEXISTING_MEMORY,
     registry.ERRORS,
     registry.DEMAND,
     registry.BACK_PRESSURE,
@@ -129,7 +130,7 @@ def _filled(frame: Frame, before: dict[Series, Value], seconds: float) -> list[S
             by_gpu[gpu] = Sample(
                 frame.subject, gpu, frame.time, seconds, errors=errors[gpu], kernels=kernels[gpu]
             )
-        if amount and metric in (registry.KERNEL_LAUNCHES, registry.ERRORS):
+        if amount and metric in (*BY_KERNEL, registry.ERRORS):
             counts, name = (errors if metric is registry.ERRORS else kernels)[gpu], labels[1]
             counts[name or "unknown"] = counts.get(name or "unknown", 0) + amount
         elif metric is registry.OLDEST_WAIT:
@@ -160,7 +161,7 @@ def _enter(sample: Sample, series: Series, amount: float, observations: float) -
             sample.to_device_bytes = amount
         case registry.COPIES, _:
             sample.other_copied_bytes += amount
-        case registry.MEMORY_USAGE, _:
-            sample.held_bytes = amount
+        case registry.MEMORY_USAGE | registry.PREEXISTING_MEMORY, _:
+            sample.held_bytes += amount
         case registry.CONTENTION, _:
             sample.contention = amount

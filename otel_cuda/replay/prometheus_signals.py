@@ -35,9 +35,7 @@ class PrometheusSignals:
         """`matches` are LABEL=VALUE. Kernels are most of the series, and no rule needs them."""
         self._api = api
         self._matchers = "".join(map(_matcher, matches))
-        wanted = (
-            n for n, m in _BY_NAME.items() if with_kernels or m is not registry.KERNEL_LAUNCHES
-        )
+        wanted = (n for n, m in _BY_NAME.items() if with_kernels or m not in registry.BY_KERNEL)
         self._selector = f'{{__name__=~"{"|".join(wanted)}"{self._matchers}}}'
         self._subjects: dict[tuple[str, str], Subject] = {}
 

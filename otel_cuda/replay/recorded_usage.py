@@ -97,7 +97,7 @@ class RecordedUsage:
     def _add_frame(self, frame: Frame) -> Frame:
         usage = self._usage(frame.subject)
         for (metric, labels), value in frame.values.items():
-            if value.amount and metric is registry.KERNEL_LAUNCHES:
+            if value.amount and metric in registry.BY_KERNEL:
                 usage.counted.add(labels[1] or UNKNOWN_KERNEL)
             elif value.amount:
                 usage.nonzero.add(metric)

@@ -19,9 +19,9 @@ class Caller:
     shapes: Counter[Shape] = field(default_factory=Counter)
     captured: set[str] = field(default_factory=set)
     """Kernels that it put into a graph."""
-    graph_launches: float = 0
-    has_captured: bool = False
-    """At any time. If not, what its graphs run is unknown."""
+    opaque_graph_launches: float = 0
+    """Of graphs whose kernels are not known. The others' are in `kernels`."""
+    held_bytes: int = 0
     blocked_ns: float = 0
     to_host_bytes: float = 0
     copied_bytes: float = 0
@@ -29,7 +29,8 @@ class Caller:
 
     @property
     def launches(self) -> float:
-        return self.kernels.total() + self.graph_launches
+        """Kernels, with a graph as one where no more is known of it."""
+        return self.kernels.total() + self.opaque_graph_launches
 
     @property
     def names(self) -> list[str]:
@@ -41,12 +42,10 @@ class Caller:
 
     def add_count(self, key: abi.CountKey, increase: abi.Count) -> None:
         match key.metric:
-            case abi.Metric.GRAPH_LAUNCHES:
-                self.graph_launches += increase.events
+            case abi.Metric.GRAPH_LAUNCHES if not key.variant:
+                self.opaque_graph_launches += increase.events
             case abi.Metric.UNLISTED_LAUNCHES:
                 self.kernels[UNKNOWN_KERNEL] += increase.events
-            case abi.Metric.UNLISTED_CAPTURES:
-                self.captured.add(UNKNOWN_KERNEL)
             case abi.Metric.COPY_SIZE:
                 self.copied_bytes += increase.sum
                 if key.variant == abi.Direction.DEVICE_TO_HOST:
@@ -54,5 +53,5 @@ class Caller:
 
     def add_launches(self, name: str, key: abi.KernelKey, launches: int) -> None:
         self.kernels[name] += launches
-        if key.has_shape:
+        if key.block_size:
             self.shapes[key.handle, key.block_size, key.grid_bucket] += launches

@@ -24,6 +24,7 @@ from otel_cuda.signals.epochs import Epochs
 from otel_cuda.signals.holdback import Holdback
 from otel_cuda.signals.host_cpu import HostCpu
 from otel_cuda.signals.interval import Activity, Interval, OngoingWait, WorkloadInterval
+from otel_cuda.signals.unprobed import Unprobed
 
 
 @dataclass
@@ -39,7 +40,13 @@ class _WorkloadState:
 
 class Collector:
     def __init__(
-        self, readings: Readings, directory: Directory, holdback: Holdback, blocking_copy_ns: int
+        self,
+        readings: Readings,
+        directory: Directory,
+        holdback: Holdback,
+        epochs: Epochs,
+        unprobed: Unprobed,
+        blocking_copy_ns: int,
     ) -> None:
         self._readings = readings
         self._directory = directory
@@ -51,7 +58,8 @@ class Collector:
         self._states: dict[Workload, _WorkloadState] = {}
         self._totals: dict[Process, defaultdict[int, DeviceTotals]] = {}
         self._busy_ns: dict[abi.OccupancyKey, int] = {}
-        self._epochs = Epochs(readings, directory)
+        self._epochs = epochs
+        self._unprobed = unprobed
         self._current: dict[Workload, WorkloadInterval] = {}
 
     def interval(
@@ -74,6 +82,7 @@ class Collector:
         self._add_ongoing_waits(reading)
         self._add_levels(ended)
         self._add_back_pressure(reading)
+        self._unprobed.complete(self._current.values(), whole)
         self._add_contention()
         for workload, interval in self._current.items():
             cpu = self._states[workload].cpu
@@ -121,7 +130,6 @@ class Collector:
     def _caller(activity: Activity, process: Process) -> Caller:
         if not (caller := activity.callers.get(process.id)):
             caller = activity.callers[process.id] = Caller(process.pid, process.executable)
-        caller.has_captured = process.has_captured
         return caller
 
     def _device_totals(self, process: Process, device: int) -> DeviceTotals:
@@ -144,30 +152,32 @@ class Collector:
             activity = self._activity(process, kernel.device)
             # Having totals is what keeps a device in every later interval.
             self._device_totals(process, kernel.device)
-            if kernel.captured:
-                process.has_captured = True
-                self._caller(activity, process).captured.add(name)
+            caller = self._caller(activity, process)
+            if kernel.origin == abi.Origin.PUT_IN_GRAPH:
+                caller.captured.add(name)
                 continue
-            activity.kernels[name] += increase.events
-            self._caller(activity, process).add_launches(name, kernel, increase.events)
+            is_launch = kernel.origin == abi.Origin.LAUNCHED
+            (activity.kernels if is_launch else activity.graph_kernels)[name] += increase.events
+            caller.add_launches(name, kernel, increase.events)
             if kernel.has_shape:
                 activity.grid_sizes.add(kernel.grid_bucket, *increase)
                 activity.block_sizes.observe(kernel.block_size, increase.events)
 
     def _add_ongoing_waits(self, reading: Reading) -> None:
-        for thread in reading.waiting:
-            blocked = reading.now_ns - thread.wait_start_ns
-            least = self._blocking_copy_ns if thread.waiting == abi.Waiting.IF_SLOW else 1
-            if blocked < least:
+        for wait in reading.waiting:
+            blocked = wait.until_ns - wait.start_ns
+            if blocked < (self._blocking_copy_ns if wait.is_only_if_slow else 1):
                 continue
-            process = self._directory.process(thread.process)
-            self._device_totals(process, thread.device).ongoing_ns += blocked
+            process = self._directory.process(wait.process)
+            self._device_totals(process, wait.device).ongoing_ns += blocked
+            if wait.is_over:
+                continue
             kernel = None
-            if handle := thread.last_kernel:
-                kernel = self._directory.kernel_name(process, handle, thread.last_kernel_epoch)
-            function = FUNCTIONS[thread.wait_function].name
-            wait = OngoingWait(function, process.pid, thread.tid, kernel, blocked)
-            self._activity(process, thread.device).ongoing_waits.append(wait)
+            if wait.kernel:
+                kernel = self._directory.kernel_name(process, wait.kernel, wait.kernel_epoch)
+            function = FUNCTIONS[wait.function].name
+            ongoing = OngoingWait(function, process.pid, wait.tid, kernel, blocked)
+            self._activity(process, wait.device).ongoing_waits.append(ongoing)
 
     def _add_levels(self, ended: Collection[int]) -> None:
         for process, devices in self._totals.items():
@@ -183,15 +193,27 @@ class Collector:
                 if totals.held_bytes is not None:
                     held = 0 if process.id in ended else totals.held_bytes
                     activity.held_bytes = (activity.held_bytes or 0) + held
+                    self._caller(activity, process).held_bytes += held
 
     def _add_contention(self) -> None:
         for workload, interval in self._current.items():
             for gpu, activity in interval.gpus.items():
                 activity.contention = self._contention.met_by(workload, gpu) if gpu else None
 
+    def _busy_so_far(self, reading: Reading) -> dict[abi.OccupancyKey, int]:
+        """With what the kernel will add for the waits in progress."""
+        busy = dict(reading.busy_ns)
+        for wait in (wait for wait in reading.waiting if not wait.is_in_occupancy):
+            own = abi.OccupancyKey(wait.process, wait.device)
+            key = self._directory.process(wait.process).occupancies.get(wait.device, own)
+            since = max(wait.start_ns, reading.counted_until_ns.get(key, 0))
+            total = reading.busy_ns.get(key, 0) + reading.now_ns - since
+            busy[key] = max(busy.get(key, 0), total)
+        return busy
+
     def _add_back_pressure(self, reading: Reading) -> None:
         owners = {group: w for w, state in self._states.items() for group in state.groups}
-        for key, total in reading.busy_ns.items():
+        for key, total in self._busy_so_far(reading).items():
             before = self._busy_ns.get(key, 0)
             if total <= before or not (workload := owners.get(key.process)):
                 continue

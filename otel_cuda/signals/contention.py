@@ -20,7 +20,8 @@ _User = tuple[int, int]
 
 def workers(reading: Reading) -> set[_User]:
     users = {(key.process, key.device) for key, _ in reading.counts if key.metric in _GIVES_WORK}
-    return users | {(k.process, k.device) for k, _ in reading.kernel_counts if not k.captured}
+    launched = (key for key, _ in reading.kernel_counts if key.origin == abi.Origin.LAUNCHED)
+    return users | {(key.process, key.device) for key in launched}
 
 
 class Contention:

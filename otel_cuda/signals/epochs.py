@@ -1,13 +1,18 @@
-"""Releases the kernel counts and names of modules that a process has unloaded."""
+"""Releases the kernel counts and names of modules that a process has unloaded, and renews the
+share of the map of a process that has launched more kernels than it holds."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 from otel_cuda.identity.directory import Directory
+from otel_cuda.probes import abi
 from otel_cuda.probes.readings import Reading, Readings
 
 
 class Epochs:
-    def __init__(self, readings: Readings, directory: Directory) -> None:
+    def __init__(
+        self, readings: Readings, directory: Directory, renew: Callable[[int], None]
+    ) -> None:
+        self._renew = renew
         self._readings = readings
         self._directory = directory
         self._epochs: dict[int, tuple[int, int]] = {}
@@ -25,3 +30,8 @@ class Epochs:
             epochs[process] = (oldest, status.epoch)
         self._epochs = epochs
         self._readings.forget_epochs(outdated)
+        full = {k.process for k, _ in reading.counts if k.metric == abi.Metric.UNLISTED_LAUNCHES}
+        for process in full & epochs.keys():
+            # Only once the share before has been given back, so that it never has more than two.
+            if epochs[process][0] == epochs[process][1]:
+                self._renew(process)

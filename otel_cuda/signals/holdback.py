@@ -8,6 +8,7 @@ from typing import Generic
 from otel_cuda.identity.directory import Directory
 from otel_cuda.probes import abi
 from otel_cuda.probes.counters import SUM_WRAP, Key
+from otel_cuda.probes.open_waits import OpenWait
 from otel_cuda.probes.readings import Reading
 from otel_cuda.signals.counts import NOT_OF_A_DEVICE
 
@@ -106,5 +107,5 @@ class Holdback:
                 self._waits[key] += abi.WAIT_RECORD.pack(*record)
         yield [record for record in records if (record.process, record.device) not in stopped]
 
-    def _known(self, reading: Reading) -> Iterator[abi.ThreadStatus]:
+    def _known(self, reading: Reading) -> Iterator[OpenWait]:
         return (thread for thread in reading.waiting if thread.process in self._directory.owners)

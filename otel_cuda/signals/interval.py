@@ -41,6 +41,7 @@ class Activity:
     estimated_launches: int = 0
     """Of the kernel and graph launches, those that no probe saw."""
     kernels: Counter[str] = field(default_factory=Counter)
+    graph_kernels: Counter[str] = field(default_factory=Counter)
     callers: dict[int, Caller] = field(default_factory=dict)
     """By process id."""
     waits: defaultdict[SyncKind, Histogram] = field(default_factory=lambda: defaultdict(_durations))
@@ -53,6 +54,10 @@ class Activity:
     allocated_bytes: int = 0
     held_bytes: int | None = None
     """At the end of the interval."""
+    preexisting_bytes: int | None = None
+    """Held beyond that, by processes that are older than the probes."""
+    holds_unknown_bytes: bool = False
+    """Such a process is here, and NVML does not say what it holds."""
     errors: Counter[tuple[str, str]] = field(default_factory=Counter)
     """By error name and function."""
     contention: int | None = None

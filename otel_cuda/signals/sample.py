@@ -46,6 +46,7 @@ class Sample:
     contention: float = 0
     """0 where it is unknown."""
     held_bytes: float = 0
+    holds_unknown_bytes: bool = False
     cpu_limit: float = 0
     """0 where there is none."""
     stall: Stall | None = None
@@ -101,6 +102,7 @@ def combined(samples: Sequence[Sample]) -> Sample:
         return last
     whole = Sample(last.subject, last.gpu, last.end, 0)
     whole.held_bytes, whole.cpu_limit, whole.stall = last.held_bytes, last.cpu_limit, last.stall
+    whole.holds_unknown_bytes = last.holds_unknown_bytes
     for sample in samples:
         whole.seconds += sample.seconds
         whole.launches += sample.launches
@@ -156,11 +158,12 @@ def samples_of(interval: WorkloadInterval, subject: Subject) -> Iterator[Sample]
             cpu_wait_seconds=interval.cpu_wait_ns / 1e9,
             throttled_seconds=(interval.throttled_ns or 0) / 1e9,
             contention=activity.contention or 0,
-            held_bytes=activity.held_bytes or 0,
+            held_bytes=(activity.held_bytes or 0) + (activity.preexisting_bytes or 0),
+            holds_unknown_bytes=activity.holds_unknown_bytes,
             cpu_limit=interval.cpu_limit or 0,
             stall=_stall(activity),
             errors=errors,
-            kernels=activity.kernels,
+            kernels=activity.kernels + activity.graph_kernels,
         )
 
 

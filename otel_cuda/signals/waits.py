@@ -80,7 +80,7 @@ class Waits:
     def _place(self, record: abi.WaitRecord) -> Place:
         directory, function = self._directory, FUNCTIONS[record.function]
         process = directory.process(record.process)
-        kind = function.kind if isinstance(function.kind, SyncKind) else SyncKind.COPY
+        kind = SyncKind[abi.SyncKind(record.kind).name]
         kernel = None
         if record.kernel:
             kernel = directory.kernel_name(process, record.kernel, record.kernel_epoch)

@@ -17,6 +17,8 @@ class Tally(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """Launch calls, failed ones included and captured ones not."""
     launches_by_kernel: dict[str, int]
     """By the name the program asked for, so still mangled."""
+    looked_up: dict[str, int]
+    """How often each name was asked for, also before a fork."""
     graph_launches: int
     graph_kernels: dict[str, int]
     """Those that graph launches ran, by name."""

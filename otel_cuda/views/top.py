@@ -8,6 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from otel_cuda import units
+from otel_cuda.cuda.kernel_names import short_kernel
 from otel_cuda.export.board import Row, Snapshot
 from otel_cuda.signals.sample import largest
 from otel_cuda.text import MAX_SENTENCE_LENGTH, inert
@@ -23,7 +24,7 @@ def top_screen(snapshots: Sequence[Snapshot], origin: str, width: int) -> Group:
     when = f"{units.moment(time, '%H:%M:%S')} UTC" if time else "Waiting for a reading"
     title = Text(f"{when}, {origin}. Open findings: {sum(len(r.findings) for r in rows)}.", "dim")
     if time and not rows:
-        return Group(title, Text("No process has called CUDA since the probes were attached."))
+        return Group(title, Text("No process has called CUDA, or is known to hold a GPU."))
     return Group(title, *(part for row in rows for part in _block(row, time, width)))
 
 
@@ -66,10 +67,17 @@ def _add_signals(table: Table, row: Row, width: int) -> None:
         "copies",
         f"{units.byte_rate(row.to_device_bytes_per_second)} to device, "
         f"{units.byte_rate(row.to_host_bytes_per_second)} to host; "
-        f"{units.byte_size(row.held_bytes)} allocated",
+        f"{_memory(row)}",
     )
     if kernels := row.kernel_launches_per_second.items():
-        listed = (f"{inert(units.short_kernel(name), 48)} {units.rate(n)}/s" for name, n in kernels)
+        listed = (f"{inert(short_kernel(name), 64)} {units.rate(n)}/s" for name, n in kernels)
         table.add_row("kernels", Text(", ".join(listed), no_wrap=True, overflow="ellipsis"))
     if errors := largest(row.errors, _NAMES):
         table.add_row("errors", Text(", ".join(f"{n:,.0f} {inert(e)}" for e, n in errors), "red"))
+
+
+def _memory(row: Row) -> str:
+    held = f"{units.byte_size(row.held_bytes)} allocated"
+    if not row.holds_unknown_bytes:
+        return held
+    return f"at least {held}" if row.held_bytes else "memory held is unknown"

@@ -8,6 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from otel_cuda import units
+from otel_cuda.cuda.kernel_names import short_kernel
 from otel_cuda.signals.telemetry import Span
 from otel_cuda.text import inert
 
@@ -54,7 +55,7 @@ def awaited(span: Span) -> str:
     attributes = span.attributes
     launches, size = (attributes.get(f"cuda.pending.{what}") for what in ("launches", "copy.bytes"))
     if launches and isinstance(launches, int):
-        kernel = units.short_kernel(inert(str(attributes.get("cuda.kernel.name", "a graph"))))
+        kernel = inert(short_kernel(str(attributes.get("cuda.kernel.name", "a graph"))))
         return f"{launches} launches, last {kernel}" if launches > 1 else kernel
     if size and isinstance(size, int):
         direction = inert(str(attributes.get("cuda.memcpy.kind", ""))).removeprefix("Memcpy")

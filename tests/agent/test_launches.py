@@ -1,3 +1,5 @@
+import zlib
+
 import pytest
 
 from tests.harness.programs import script
@@ -134,6 +136,32 @@ def test_totals_stay_exact_past_a_process_share_of_the_map(trace, telemetry):
     assert telemetry.total("gpu.cuda.kernel.block.size") == 18000
 
 
+def test_the_busiest_kernel_has_its_name_after_any_number_of_others(trace, telemetry):
+    job = """
+        gpu = Gpu()
+        for index in range(25_000):
+            gpu.launch(gpu.kernel(f"k{index}_" + "x" * 900))
+        busiest = gpu.kernel("busiest")
+        for _ in range(50_000):
+            gpu.launch(busiest)
+    """
+    trace(script(job), env={"OTEL_METRIC_EXPORT_INTERVAL": "600000"})
+    assert by_name(telemetry)["busiest"] > 49_500
+
+
+def test_a_process_that_has_filled_its_share_of_the_map_gets_a_new_one(trace, telemetry):
+    job = """
+        gpu = Gpu()
+        for index in range(12_000):
+            gpu.launch(gpu.kernel(f"k{index}"))
+        time.sleep(1.5)
+        for _ in range(20_000):
+            gpu.launch(gpu.kernel("later"))
+    """
+    trace(script(job))
+    assert by_name(telemetry)["later"] == 20_000
+
+
 def test_odd_names_stay_inert_and_bounded(trace, telemetry):
     job = r"""
         gpu = Gpu()
@@ -146,7 +174,7 @@ def test_odd_names_stay_inert_and_bounded(trace, telemetry):
     arguments = ", ".join(f"arg{i:02}" for i in range(99))
     assert by_name(telemetry) == {
         r"red\x1b[31m\n\xff": 1,
-        "x" * 1023 + "…": 1,
+        "x" * 1013 + f"… #{zlib.crc32(b'x' * 8159):08x}": 1,
         f"void at::native::kernel<{arguments}>()": 1,
     }
 

@@ -70,7 +70,8 @@ def test_every_function_reports_its_result(version, real_driver, no_gpu, run_age
     """
     output = run_agent("--library", driver, "--", *script(calls), inside=no_gpu).finish()
 
-    assert len(found) >= len(DRIVER_FUNCTIONS) - (0 if version == 595 else 12)
+    # cuGraphAddNode_v3 is in the headers of CUDA 13.5, and newer than either.
+    assert len(found) >= len(DRIVER_FUNCTIONS) - (1 if version == 595 else 14)
     assert "cuInit CUDA_ERROR_NO_DEVICE" in output
     assert Counter(output.splitlines()) == {
         f"{point.attributes['cuda.function']} {point.attributes['error.type']}": point.value

@@ -4,8 +4,7 @@ import pytest
 
 from tests.harness.processes import wait_until
 from tests.harness.programs import script, wait_for_pause
-
-ONE_EXPORT = {"OTEL_METRIC_EXPORT_INTERVAL": "600000"}
+from tests.harness.waits import ONE_EXPORT
 
 
 def covered_ns(spans):

@@ -1,25 +1,46 @@
 import subprocess
 from collections import Counter
 
+from otel_cuda.cuda.demangle import MAX_NAME_LENGTH
+
+# A name that has to be cut ends in a digest.
+_COMPARED = MAX_NAME_LENGTH - 16
+
 
 def demangled(names):
     """By binutils, which is not what the agent uses."""
-    text = subprocess.run(["c++filt", *names], capture_output=True, text=True, check=True).stdout
-    return text.splitlines()
+    listed = "".join(f"{name}\n" for name in names)
+    return subprocess.check_output(["c++filt"], input=listed, text=True).splitlines()
 
 
 def assert_matches_tally(telemetry, node):
     """What was exported equals what the simulated driver itself counted."""
     (tally,) = node.tallies()
-    assert telemetry.total("gpu.cuda.kernel.launch.calls") == tally.kernel_launches
-    assert telemetry.total("gpu.cuda.graph.launch.calls") == tally.graph_launches
-    by_kernel = tally.launches_by_kernel
-    names = demangled(by_kernel) if by_kernel else []
-    assert telemetry.total_by("gpu.cuda.kernel.launches", "cuda.kernel.name") == Counter(
-        dict(zip(names, by_kernel.values(), strict=True))
-    )
-    assert telemetry.total_by("gpu.cuda.memory.copies", "cuda.memcpy.kind") == tally.copied_bytes
-    for direction, count in tally.copies.items():
-        assert telemetry.count("gpu.cuda.memory.copies", {"cuda.memcpy.kind": direction}) == count
-    assert telemetry.total("gpu.cuda.memory.allocations") == tally.allocated_bytes
+    assert_process_matches(telemetry, tally, {})
     return tally
+
+
+def assert_process_matches(telemetry, tally, where):
+    assert telemetry.total("gpu.cuda.kernel.launch.calls", where) == tally.kernel_launches
+    assert telemetry.total("gpu.cuda.graph.launch.calls", where) == tally.graph_launches
+    for metric, by_kernel in (
+        ("gpu.cuda.kernel.launches", tally.launches_by_kernel),
+        ("gpu.cuda.graph.kernels", tally.graph_kernels),
+    ):
+        exported = telemetry.total_by(metric, "cuda.kernel.name", where)
+        made = zip(demangled(by_kernel), by_kernel.values(), strict=True)
+        assert _comparable(exported.items()) == _comparable(made)
+    copies = "gpu.cuda.memory.copies"
+    assert telemetry.total_by(copies, "cuda.memcpy.kind", where) == tally.copied_bytes
+    for direction, count in tally.copies.items():
+        assert telemetry.count(copies, where | {"cuda.memcpy.kind": direction}) == count
+    assert telemetry.total("gpu.cuda.memory.allocations", where) == tally.allocated_bytes
+
+
+def _comparable(counts):
+    cut = Counter()
+    for name, count in counts:
+        # Neither demangler reads the longest names, of which the agent gives an outline.
+        is_unread = name.startswith("_Z") or "(...) #" in name
+        cut["unread" if is_unread else name[:_COMPARED]] += count
+    return cut

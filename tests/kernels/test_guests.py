@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.harness.matrix import matrix
 from tests.kernels.preparation import prepare_selection
 from tests.kernels.selection import runs_on
 from tools.kernels import KERNELS
@@ -10,19 +11,15 @@ from tools.vm import Guest, NoGuest
 pytestmark = pytest.mark.timeout(3000)
 
 
-def passes(guest):
+GUESTS = matrix([("5.10", "libbpf")], [("6.1", "libbpf"), ("6.12", "libbpf"), ("5.10", "bcc")])
+
+
+@pytest.mark.parametrize(("kernel", "loader"), GUESTS)
+def test_the_selection_passes(kernel, loader):
+    guest = Guest(KERNELS[kernel], has_btf=loader == "libbpf")
     try:
         guest.check()
     except NoGuest as reason:
         pytest.skip(str(reason))
     prepare_selection()
-    return guest.run_tests(*runs_on(guest)) == 0
-
-
-@pytest.mark.parametrize("kernel", ["5.10", "6.1", "6.12"])
-def test_with_libbpf(kernel):
-    assert passes(Guest(KERNELS[kernel]))
-
-
-def test_with_bcc_where_there_is_no_btf():
-    assert passes(Guest(KERNELS["5.10"], has_btf=False))
+    assert guest.run_tests(*runs_on(guest)) == 0

@@ -5,11 +5,13 @@ import subprocess
 
 import pytest
 
+from tests.harness.matrix import matrix
 from tests.parents.interpreters import SUPPORTED, UNSUPPORTED, interpreter
 from tests.parents.testimony import WORKLOADS
 from tools.native import compile_host
 
-every_python = pytest.mark.parametrize("name", [*SUPPORTED, "debian"])
+_ALWAYS = ("debian", "3.14")
+every_python = pytest.mark.parametrize("name", matrix(_ALWAYS, sorted(SUPPORTED.keys() - _ALWAYS)))
 STYLES = {
     "threads",
     "short threads",

@@ -21,7 +21,7 @@ class Writers(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
         self.fd = os.memfd_create("ring")
-        os.ftruncate(self.fd, 2 * PAGE + SIZE)
+        os.ftruncate(self.fd, 2 * PAGE + 2 * SIZE)
         self.memory = mmap.mmap(self.fd, 0)
         self.ring = Ring(Map(self.fd, 0, 0, 0, SIZE))
         self.produced, self.reserved, self.complete = 0, {}, {}
@@ -31,7 +31,7 @@ class Writers(RuleBasedStateMachine):
 
     def write(self, position, data):
         for at, byte in enumerate(data, position):
-            self.memory[2 * PAGE + at % SIZE] = byte
+            self.memory[2 * PAGE + at % SIZE :: SIZE] = bytes([byte, byte])
 
     def consumed(self):
         return struct.unpack_from("<Q", self.memory)[0]

@@ -30,11 +30,13 @@ def sighting(end, seconds=5, subject=CHAT, tenant="prod", is_last=False, **level
     for handle, launches in enumerate(kernels.values()):
         for shape in range(now["shapes"]):
             caller.shapes[handle, 256, shape] = launches / now["shapes"]
-    caller.graph_launches, caller.blocked_ns = (
+    graph_launches, caller.blocked_ns = (
         now["graphs"] * seconds,
         now["waiting"] * seconds * 1e9,
     )
-    caller.has_captured, caller.to_host_bytes = "captured" in levels, now["to_host"] * seconds
+    caller.opaque_graph_launches = 0 if "captured" in levels else graph_launches
+    caller.kernels.update(dict.fromkeys(now["captured"], graph_launches) if graph_launches else {})
+    caller.to_host_bytes = now["to_host"] * seconds
     caller.copied_bytes = (now["to_host"] + now["to_device"]) * seconds
     sample = Sample(subject, "GPU-a", START + end, seconds, caller.launches, 64 * kernels.total())
     sample.waiting_seconds, sample.held_bytes = now["waiting"] * seconds, now["held"]

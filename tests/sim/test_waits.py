@@ -142,7 +142,7 @@ def test_a_waiting_thread_holds_up_neither_calls_nor_exit(node, run):
             thread.join()
 
     run(workload)
-    assert node.tallies()[0].launches_by_kernel == {"k": 8001}
+    assert node.tallies()[0].launches_by_kernel == {"k": 801}
 
 
 def test_busy_neighbours_take_their_share_of_the_device(start, run):

@@ -131,7 +131,7 @@ def _workloads() -> Panel:
         column("Demand", "ops", promql.demand()),
         column("Launch coverage", "percentunit", promql.least(registry.LAUNCH_COVERAGE)),
         column("Contention", "short", promql.peak(registry.CONTENTION)),
-        column("Allocated", "bytes", promql.peak(registry.MEMORY_USAGE)),
+        column("Allocated", "bytes", promql.memory()),
         column("GPU utilization", "percent", utilization),
     )
 

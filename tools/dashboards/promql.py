@@ -53,6 +53,16 @@ def demand(*matchers: str) -> str:
     return f"({kernels} + {graphs} or {kernels})"
 
 
+def added(first: str, second: str) -> str:
+    """A series that is in only one of the two counts as it is."""
+    return f"({first} + {second} or {first} or {second})"
+
+
+def memory(*matchers: str) -> str:
+    parts = (registry.MEMORY_USAGE, registry.PREEXISTING_MEMORY)
+    return added(*(peak(metric, *matchers) for metric in parts))
+
+
 def back_pressure(*matchers: str) -> str:
     return f"clamp_max({rate(registry.BACK_PRESSURE_TIME, *matchers)}, 1)"
 

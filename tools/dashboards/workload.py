@@ -1,5 +1,7 @@
 """One workload: its three signals, its calls, and the waits that lead to its traces."""
 
+from collections.abc import Callable
+
 from grafana_foundation_sdk.builders.dashboard import Dashboard
 
 from otel_cuda.export import registry
@@ -142,12 +144,15 @@ def _launches() -> list[Panel]:
 
 
 def _kernels() -> list[Panel]:
-    rates = promql.rate(registry.KERNEL_LAUNCHES, CHOSEN, by="cuda_kernel_name")
-    launches = promql.growth(registry.KERNEL_LAUNCHES, CHOSEN, over="$__range")
+    def by_kernel(of: Callable[[Metric], str]) -> str:
+        return promql.added(*(f"sum by (cuda_kernel_name) ({of(m)})" for m in registry.BY_KERNEL))
+
+    rates = by_kernel(lambda metric: promql.rate(metric, CHOSEN, by="cuda_kernel_name"))
+    launches = by_kernel(lambda metric: promql.growth(metric, CHOSEN, over="$__range"))
     return [
         panels.graph(
             "Busiest kernels",
-            f"The {_KERNELS} most launched at each moment.",
+            f"The {_KERNELS} most run at each moment, in graphs or not.",
             "ops",
             {"{{cuda_kernel_name}}": f"topk({_KERNELS}, {rates})"},
         ),
@@ -155,7 +160,7 @@ def _kernels() -> list[Panel]:
             "Kernels",
             "In the time range. `other` is the rest, and `unknown` was looked up before tracing.",
             {"cuda_kernel_name": "Kernel"},
-            Column("Launches", "short", f"sum by (cuda_kernel_name) ({launches})"),
+            Column("Launches", "short", launches),
         ),
     ]
 
@@ -174,9 +179,9 @@ def _memory() -> list[Panel]:
         ),
         _each(
             "Device memory",
-            "Allocated since tracing began, and not yet freed.",
+            "Allocated and not yet freed. What predates tracing is known only through NVML.",
             "bytes",
-            promql.peak(registry.MEMORY_USAGE, CHOSEN),
+            promql.memory(CHOSEN),
         ),
         panels.graph(
             "Errors",

@@ -14,6 +14,8 @@ class Measure(Enum):
 
 
 TOTAL = "total"
+# The agent cuts longer names, and ends them in a digest.
+COMPARED_NAME_LENGTH = 1000
 
 # Whether an asynchronous copy counts as a wait depends on how long it took, which the profiler
 # measures differently. Copies are compared as copies instead.

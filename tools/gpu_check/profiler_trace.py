@@ -4,9 +4,8 @@ from collections import Counter
 
 import msgspec
 
-from otel_cuda.cuda.demangle import MAX_NAME_LENGTH
 from otel_cuda.text import inert
-from tools.gpu_check.counts import TOTAL, CheckError, Counts, Measure
+from tools.gpu_check.counts import COMPARED_NAME_LENGTH, TOTAL, CheckError, Counts, Measure
 
 COPY_KINDS = {
     "HtoD": "MemcpyHostToDevice",
@@ -54,7 +53,7 @@ def count_trace(text: str) -> Counts:
         if event.category == "kernel":
             counts[Measure.LAUNCHES, TOTAL] += 1
             # Both sides demangle with libstdc++, but only the agent shortens the result.
-            counts[Measure.LAUNCHES_BY_NAME, inert(event.name, MAX_NAME_LENGTH)] += 1
+            counts[Measure.LAUNCHES_BY_NAME, inert(event.name, COMPARED_NAME_LENGTH)] += 1
         elif event.category == "gpu_memcpy":
             kind = copy_kind(event.name)
             counts[Measure.COPIES, kind] += 1

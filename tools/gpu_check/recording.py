@@ -5,7 +5,15 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from tools.gpu_check.counts import SYNCHRONIZE_KINDS, TOTAL, CheckError, Counts, Measure
+from otel_cuda.text import inert
+from tools.gpu_check.counts import (
+    COMPARED_NAME_LENGTH,
+    SYNCHRONIZE_KINDS,
+    TOTAL,
+    CheckError,
+    Counts,
+    Measure,
+)
 
 Message = dict[str, Any]
 Attributes = frozenset[tuple[str, str]]
@@ -63,7 +71,8 @@ def count_point(metric: str, point: Message) -> Counts:
         case "gpu.cuda.kernel.launch.calls":
             counts[Measure.LAUNCHES, TOTAL] = value
         case "gpu.cuda.kernel.launches":
-            counts[Measure.LAUNCHES_BY_NAME, labels.get("cuda.kernel.name", "unknown")] = value
+            name = inert(labels.get("cuda.kernel.name", "unknown"), COMPARED_NAME_LENGTH)
+            counts[Measure.LAUNCHES_BY_NAME, name] = value
         case "gpu.cuda.memory.copies":
             kind = labels.get("cuda.memcpy.kind", "MemcpyUnknown")
             counts[Measure.COPIES, kind] = count

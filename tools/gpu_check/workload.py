@@ -5,7 +5,7 @@ It runs in the interpreter that has torch, so it imports nothing from this repos
 
 import sys
 
-import torch  # type: ignore[import-not-found, unused-ignore]
+import torch
 
 WIDTH = 1024
 BATCH = 256

@@ -1,6 +1,7 @@
 """`gpu_hang`: a wait is still in progress after the set time."""
 
 from otel_cuda import units
+from otel_cuda.cuda.kernel_names import short_kernel
 from otel_cuda.findings.case import Case
 from otel_cuda.findings.finding import Fault, Verdict
 
@@ -11,7 +12,7 @@ def judge(case: Case) -> Verdict | None:
     if not stall or stall.seconds < case.thresholds.hang_seconds:
         return None
     who = f"thread {stall.thread}" if stall.thread else "a thread"
-    kernel = units.short_kernel(stall.kernel) if stall.kernel else None
+    kernel = short_kernel(stall.kernel) if stall.kernel else None
     cause = f"{who} has been in {stall.function} for {units.period(stall.seconds)}"
     # A collective waits for its peers, so the rank that shows the hang rarely caused it.
     is_collective = "nccl" in (kernel or "").lower()

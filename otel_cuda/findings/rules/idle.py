@@ -18,7 +18,8 @@ def judge(case: Case) -> Verdict | None:
     holders = 1 + sum(map(_holds_gpu, case.neighbours))
     hours, price = seconds / 3600, case.thresholds.gpu_hour_price
     cost = None if price is None else hours * price / holders
-    memory = f" with {units.byte_size(recent.held_bytes)} allocated" if recent.held_bytes else ""
+    held = 0 if recent.holds_unknown_bytes else recent.held_bytes
+    memory = f" with {units.byte_size(held)} allocated" if held else ""
     cause = f"the GPU has been held{memory} and given no work for {hours:.2f} hours"
     if cost is not None:
         share = f" as one of {holders} holders" if holders > 1 else ""
@@ -30,11 +31,14 @@ def judge(case: Case) -> Verdict | None:
         {
             "finding.idle.hours": hours,
             "finding.idle.cost": cost,
-            "finding.memory.bytes": round(recent.held_bytes) or None,
+            "finding.memory.bytes": round(held) or None,
         },
         since=since,
     )
 
 
 def _holds_gpu(history: History) -> bool:
-    return bool(history.latest.held_bytes or (history.latest.gpu and history.has_worked))
+    latest = history.latest
+    return bool(
+        latest.held_bytes or latest.holds_unknown_bytes or (latest.gpu and history.has_worked)
+    )

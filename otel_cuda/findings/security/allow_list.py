@@ -81,8 +81,11 @@ class AllowList:
 
 
 def _unverified_launches(caller: Caller) -> float:
-    graphs = 0 if caller.has_captured else caller.graph_launches
-    return caller.kernels[UNKNOWN_KERNEL] + graphs + (UNKNOWN_KERNEL in caller.captured)
+    return (
+        caller.kernels[UNKNOWN_KERNEL]
+        + caller.opaque_graph_launches
+        + (UNKNOWN_KERNEL in caller.captured)
+    )
 
 
 def _unverified(caller: Caller, terms: Terms, since: float) -> Alarm:

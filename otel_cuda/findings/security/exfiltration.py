@@ -99,7 +99,7 @@ class Exfiltration:
             self._training.add_kernels(caller.names)
             # Only at first: later, an intruder could lower the confidence with a nameless kernel.
             if not self._usual.bytes_per:
-                is_blind = caller.graph_launches and not caller.has_captured
+                is_blind = caller.opaque_graph_launches
                 self._has_unknown_kernels |= bool(is_blind or UNKNOWN_KERNEL in caller.kernels)
         return step
 

@@ -19,7 +19,7 @@ _FEW_SHAPES = 5
 _REPEATED_SHARE = 0.97
 _LEAST_WAITING = 0.85
 _MOST_BYTES_PER_SECOND = 50e3
-# A graph may hold any number of kernels, so its launches say nothing of how few there are.
+# A graph of unknown contents may hold any number of kernels.
 _MOST_GRAPH_SHARE = 0.02
 _STEP_TOLERANCE = 0.7
 
@@ -29,7 +29,7 @@ class _Stint:
     seconds: float = 0
     launches: float = 0
     library_launches: float = 0
-    graph_launches: float = 0
+    opaque_launches: float = 0
     waiting_seconds: float = 0
     copied_bytes: float = 0
     shapes: Counter[Shape] = field(default_factory=Counter)
@@ -40,7 +40,7 @@ class _Stint:
             sample.seconds,
             caller.launches,
             sum(n for name, n in caller.kernels.items() if purpose_of(name).is_from_library),
-            caller.graph_launches,
+            caller.opaque_graph_launches,
             # Its threads' waits may overlap, and the workload's time counts them once.
             min(caller.blocked_ns / 1e9, sample.waiting_seconds),
             caller.copied_bytes,
@@ -54,7 +54,7 @@ class _Stint:
             whole.seconds += part.seconds
             whole.launches += part.launches
             whole.library_launches += part.library_launches
-            whole.graph_launches += part.graph_launches
+            whole.opaque_launches += part.opaque_launches
             whole.waiting_seconds += part.waiting_seconds
             whole.copied_bytes += part.copied_bytes
             whole.shapes.update(part.shapes)
@@ -65,7 +65,7 @@ class _Stint:
             self.launches > 0
             and self.waiting_seconds >= self.seconds * _LEAST_WAITING * tolerance
             and self.copied_bytes * tolerance <= self.seconds * _MOST_BYTES_PER_SECOND
-            and self.graph_launches <= self.launches * _MOST_GRAPH_SHARE
+            and self.opaque_launches <= self.launches * _MOST_GRAPH_SHARE
             and sum(n for _, n in self.shapes.most_common(_FEW_SHAPES))
             >= self.launches * _REPEATED_SHARE * tolerance
         )

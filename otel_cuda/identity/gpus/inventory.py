@@ -7,6 +7,8 @@ from pathlib import Path
 
 import msgspec
 
+from otel_cuda.discovery import processes
+
 DRIVER_FILES = Path("/proc/driver/nvidia/gpus")
 _WHOLE_UUID = re.compile(r"(GPU|MIG)-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 # One share of a device, as NVIDIA's and GKE's device plugins write it.
@@ -23,8 +25,8 @@ class Device(msgspec.Struct, frozen=True):
     bus: str
     model: str
     gpu_instance: int | None = None
-    pids: frozenset[int] = frozenset()
-    """The processes with a context on it, if NVML was asked."""
+    pids: dict[int, int | None] = {}
+    """The processes with a context on it, and their bytes, as far as NVML says."""
 
 
 class Inventory:
@@ -41,6 +43,16 @@ class Inventory:
                 return None
             usable |= {d.uuid for d in parts if d.gpu_instance is not None} or {parts[0].uuid}
         return usable or None
+
+    def held_by(self, pid: int, kernel_pid: int) -> dict[str, int | None]:
+        """By `hw.id`: the bytes of a process, given its id here and in the initial namespace."""
+        # In a nested PID namespace, drivers differ on whose numbers they give.
+        every_pid = (each for device in self.devices.values() for each in device.pids)
+        if pid != kernel_pid and not all(map(processes.is_process, every_pid)):
+            pid = kernel_pid
+        return {
+            uuid: device.pids[pid] for uuid, device in self.devices.items() if pid in device.pids
+        }
 
     def identify(self, name: str) -> str | None:
         """The `hw.id` that a device plugin's id or an entry of a visible-devices list means."""

@@ -12,12 +12,12 @@ ABSENT = 3
 _SET_PARENT_DEATH_SIGNAL = 1
 
 
-def _pids(nvml: Any, handle: object) -> list[int]:
-    pids = []
+def _pids(nvml: Any, handle: object) -> dict[int, int | None]:
+    pids: dict[int, int | None] = {}
     for listing in ("Compute", "MPSCompute"):
         with contextlib.suppress(nvml.NVMLError, nvml.NVMLLibraryMismatchError):
             running = getattr(nvml, f"nvmlDeviceGet{listing}RunningProcesses")(handle)
-            pids += [process.pid for process in running]
+            pids |= {process.pid: process.usedGpuMemory for process in running}
     return pids
 
 
@@ -41,7 +41,7 @@ def _devices(nvml: Any) -> Iterator[dict[str, object]]:
             "bus": f"{pci.domain:08x}:{pci.bus:02x}:{pci.device:02x}",
             "model": nvml.nvmlDeviceGetName(gpu),
         }
-        pids = [] if instances else _pids(nvml, gpu)
+        pids = {} if instances else _pids(nvml, gpu)
         yield shared | {"uuid": nvml.nvmlDeviceGetUUID(gpu), "pids": pids}
         for instance in instances:
             yield shared | {

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from otel_cuda.discovery import processes
 from otel_cuda.discovery.gpu_access import GpuAccess, gpu_access
 from otel_cuda.identity.gpus import inventory, nvml, pod_resources
 from otel_cuda.identity.gpus.deduction import Evidence
@@ -44,16 +43,8 @@ class Survey:
             pod = placement.pod
             allocated = allocations.get((pod.namespace, pod.name, placement.container))
         access = _answer(self.access) or GpuAccess()
-        return Evidence(self.process, found, access, self._listed(found), allocated or [])
-
-    def _listed(self, found: Inventory) -> set[str]:
-        pid = self.process.pid
-        if pid != self.process.kernel_pid:
-            # In a nested PID namespace, drivers differ on whose numbers they give.
-            every_pid = set().union(*(device.pids for device in found.devices.values()))
-            if not all(map(processes.is_process, every_pid)):
-                pid = self.process.kernel_pid
-        return {uuid for uuid, device in found.devices.items() if pid in device.pids}
+        listed = set(found.held_by(self.process.pid, self.process.kernel_pid))
+        return Evidence(self.process, found, access, listed, allocated or [])
 
 
 class GpuSources:
@@ -65,6 +56,9 @@ class GpuSources:
         self._socket = kubelet
         self.know_devices = use_nvml or use_driver_files or kubelet is not None
 
+    def ask_nvml(self) -> Future[Inventory | None] | None:
+        return self._nvml.submit(nvml.inventory) if self._nvml else None
+
     def survey(self, process: Process) -> Survey:
         allocations = None
         if (socket := self._socket) and process.pod_cgroups:
@@ -72,7 +66,7 @@ class GpuSources:
         return Survey(
             process,
             self._access.submit(lambda: _access(process), process.id),
-            self._nvml.submit(nvml.inventory) if self._nvml else None,
+            self.ask_nvml(),
             self._files.submit(inventory.from_driver_files) if self._files else None,
             allocations,
         )

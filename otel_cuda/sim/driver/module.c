@@ -57,8 +57,7 @@ static result look_up(enum handle_type type, struct function **found, struct mod
     REQUIRE(*name, NOT_FOUND);
     struct kernel_tally *named = tally_of_kernel(name);
     REQUIRE(named, OUT_OF_MEMORY);
-    struct function *function = named->was_looked_up ? module->functions : NULL;
-    named->was_looked_up = true;
+    struct function *function = named->look_ups++ ? module->functions : NULL;
     while (function && function->tally != named)
         function = function->next;
     if (!function) {

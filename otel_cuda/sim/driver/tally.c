@@ -117,11 +117,11 @@ static void write_by_wait(FILE *file, const char *key, const uint64_t *values)
     fputc('}', file);
 }
 
-static void write_by_kernel(FILE *file, const char *key, bool in_graphs)
+static void write_by_kernel(FILE *file, const char *key, size_t field)
 {
     struct json_object object = open_object(file, key);
     for (const struct kernel_tally *kernel = kernels; kernel; kernel = kernel->next) {
-        uint64_t count = in_graphs ? kernel->runs_in_graphs : kernel->launches;
+        uint64_t count = *(const uint64_t *)((const char *)kernel + field);
         if (count)
             write_member(&object, kernel->name, count);
     }
@@ -140,8 +140,9 @@ static void write_json(FILE *file)
     write_by_direction(file, "copied_bytes", tally.copied_bytes);
     write_by_wait(file, "waits", tally.waits);
     write_by_wait(file, "brief_waits", tally.brief_waits);
-    write_by_kernel(file, "launches_by_kernel", false);
-    write_by_kernel(file, "graph_kernels", true);
+    write_by_kernel(file, "launches_by_kernel", offsetof(struct kernel_tally, launches));
+    write_by_kernel(file, "graph_kernels", offsetof(struct kernel_tally, runs_in_graphs));
+    write_by_kernel(file, "looked_up", offsetof(struct kernel_tally, look_ups));
 
     object = open_object(file, "calls");
     for (const struct export *export = exports; export; export = export->next) {

@@ -22,8 +22,7 @@ enum wait_kind {
 struct kernel_tally {
     const char *name;
     struct kernel_tally *next;
-    uint64_t launches, runs_in_graphs;
-    bool was_looked_up;
+    uint64_t look_ups, launches, runs_in_graphs;
 };
 
 extern struct tally {

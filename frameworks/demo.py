@@ -1,0 +1,70 @@
+"""Traces a real framework on the simulated driver: `python -m frameworks.demo pytorch|vllm`."""
+
+import argparse
+import sys
+import tempfile
+from pathlib import Path
+
+from rich.console import Console
+from rich.text import Text
+
+from frameworks import environments, runs
+from otel_cuda.errors import UserError
+from otel_cuda.probes import requirements
+from otel_cuda.signals.telemetry import Telemetry
+from otel_cuda.sim.node import SimulatedNode
+from otel_cuda.views.summary import summary
+from otel_cuda.views.waterfall import is_gpu_wait, waterfall
+
+_SHOWN = {
+    "pytorch": {
+        "training": "GPT-2 training, from a DataLoader",
+        "service": "GPT-2's generate() behind FastAPI",
+    },
+    "vllm": {"vllm": "vllm serve, with 100 requests from 16 clients"},
+}
+_SPANS = 14
+
+
+def show(console: Console, name: str, telemetry: Telemetry) -> None:
+    console.print(summary(telemetry, {"service.name": name}))
+    waits = [span for span in telemetry.spans if is_gpu_wait(span)]
+    if inside := [wait for wait in waits if wait.parent_id]:
+        trace = [span for span in telemetry.spans if span.trace_id == inside[-1].trace_id]
+        first = sorted(trace, key=lambda span: span.start_ns)[:_SPANS]
+        console.print(f"\nThe first {len(first)} of the {len(trace)} spans in a request's trace:")
+        console.print(waterfall(first))
+    else:
+        late = sorted(waits, key=lambda span: span.start_ns)[len(waits) * 3 // 4 :][:_SPANS]
+        console.print(
+            f"\n{len(late)} of its waits. With no span active, each is a trace of its own:"
+        )
+        console.print(waterfall(late))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("framework", choices=_SHOWN)
+    framework = parser.parse_args().framework
+    console = Console(highlight=False)
+    requirements.require()
+    console.print(
+        "The framework, the eBPF probes and the OTLP are real. The GPU is simulated, and NVIDIA's "
+        "libraries are stand-ins."
+    )
+    with console.status("Installing, the first time"):
+        environment = environments.installed(framework)
+    for name, title in _SHOWN[framework].items():
+        with tempfile.TemporaryDirectory() as folder, console.status(f"Running {title}"):
+            variables = environment.variables(SimulatedNode(Path(folder)))
+            variables |= {"OTEL_CUDA_HOST_DRIVER": "false", "OTEL_CUDA_KUBERNETES": "off"}
+            telemetry = runs.trace(name, environment.python, variables, Path(folder))
+        console.print(Text(f"\n{title}", "bold underline"))
+        show(console, name, telemetry)
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except (UserError, runs.RunError) as error:
+        sys.exit(str(error))

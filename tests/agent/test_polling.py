@@ -1,0 +1,118 @@
+import pytest
+
+from tests.harness.processes import wait_until
+from tests.harness.programs import has_probe, script
+from tests.harness.waits import (
+    HANG_SOON,
+    IN_A_TRACE,
+    SPAN_ID,
+    back_pressure_during,
+    first_finding,
+    of_kind,
+)
+
+PRELUDE = """
+gpu = Gpu()
+kernel, stream, event = gpu.kernel("step"), gpu.stream(), gpu.create("cuEventCreate", 0)
+def work(seconds, event=event):
+    gpu.work(kernel, seconds, stream)
+    gpu.check("cuEventRecord", event, stream)
+"""
+
+
+@pytest.mark.parametrize(
+    ("function", "handle", "between"),
+    [("cuEventQuery", "event", "pass"), ("cuStreamQuery", "stream", "time.sleep(0.001)")],
+)
+def test_a_loop_of_queries_is_one_wait(function, handle, between, trace, telemetry):
+    job = f"""
+began = time.monotonic()
+for _ in range(50):
+    work(0.03)
+    while gpu.call("{function}", {handle}): {between}
+    time.sleep(0.01)
+print(time.monotonic() - began)
+"""
+    seconds = trace(script(PRELUDE + job), env=IN_A_TRACE)
+
+    spans = of_kind(telemetry, "poll")
+    # A virtual machine can lose its CPU unbeknown to the kernel, which splits a loop in two.
+    assert 50 <= len(spans) == len(telemetry.spans) <= 56
+    assert {(span.name, span.parent_id, span.failed) for span in spans} == {
+        (function, SPAN_ID, False)
+    }
+    assert {span.attributes["cuda.pending.launches"] for span in spans} == {1}
+    assert back_pressure_during(telemetry, seconds) == pytest.approx(0.75, abs=0.1)
+    assert telemetry.total("gpu.cuda.errors") == 0
+
+
+def test_a_loop_over_several_events_is_one_wait(trace, telemetry):
+    job = """
+events = [gpu.create("cuEventCreate", 0) for _ in range(3)]
+for each in events:
+    work(0.1, each)
+while any([gpu.call("cuEventQuery", each) for each in events]):
+    time.sleep(0.001)
+"""
+    trace(script(PRELUDE + job))
+    (span,) = telemetry.spans
+    assert span.duration_ns / 1e9 == pytest.approx(0.3, abs=0.1)
+
+
+@pytest.mark.parametrize(
+    "between",
+    [
+        "time.sleep(0.1)",
+        "gpu.launch(kernel); time.sleep(0.003)",
+        "until = time.thread_time() + 0.005\n    while time.thread_time() < until: pass",
+    ],
+    ids=["a watchdog", "launching", "computing"],
+)
+def test_queries_between_other_things_are_no_wait(between, trace, telemetry):
+    job = f"work(1)\nwhile gpu.call('cuEventQuery', event):\n    {between}"
+    trace(script(PRELUDE + job))
+    assert telemetry.spans == []
+    assert telemetry.total("gpu.cuda.backpressure.time") == 0
+
+
+def test_a_loop_that_gives_up_ends_at_its_last_query(trace, telemetry):
+    job = """
+work(60)
+until = time.monotonic() + 0.2
+while time.monotonic() < until:
+    gpu.call("cuEventQuery", event)
+    time.sleep(0.001)
+time.sleep(1.5)
+"""
+    trace(script(PRELUDE + job))
+    assert sum(span.duration_ns for span in telemetry.spans) / 1e9 == pytest.approx(0.2, abs=0.06)
+    assert back_pressure_during(telemetry, 0.2) == pytest.approx(1, abs=0.3)
+    assert telemetry.history("gpu.cuda.backpressure")[-2].value == 0
+
+
+def test_polling_for_ever_is_a_hang(run_agent, node, telemetry):
+    job = "work(3600)\nwhile gpu.call('cuEventQuery', event): time.sleep(0.001)"
+    run_agent("--", *script(PRELUDE + job), env=node.environment | HANG_SOON)
+    finding = first_finding(telemetry)
+    assert (finding["finding.type"], finding["cuda.function"]) == ("gpu_hang", "cuEventQuery")
+
+
+def test_an_error_that_only_a_query_returns_is_counted(trace, telemetry):
+    trace(script("assert Gpu().call('cuEventQuery', 0xBAD0) == 400"))
+    (point,) = telemetry.final("gpu.cuda.errors")
+    assert (point.value, point.attributes["cuda.function"]) == (1, "cuEventQuery")
+    assert point.attributes["error.type"] == "CUDA_ERROR_INVALID_HANDLE"
+
+
+def test_a_flood_of_queries_that_are_no_waits_loses_its_probes_for_a_while(run_agent, node):
+    job = """
+print(os.getpid(), flush=True)
+address_of(gpu._driver.cuEventQuery)
+while True:
+    gpu.check("cuEventQuery", event)
+"""
+    agent = run_agent("--", *script(PRELUDE + job), env=node.environment)
+    pid, address = (int(agent.process.stdout.readline()) for _ in range(2))
+    wait_until(lambda: not has_probe(pid, address), "the probe to go")
+    wait_until(lambda: has_probe(pid, address), "the probe to come back")
+    wait_until(lambda: not has_probe(pid, address), "the probe to go again")
