@@ -70,9 +70,8 @@ class Container:
             caller.kernels = +Counter({UNKNOWN_KERNEL: calls.kernels.total()})
             caller.opaque_graph_launches = calls.graph_launches
         elif calls.graph_launches:
-            caller.kernels = calls.kernels + Counter(
-                dict.fromkeys(calls.in_graph, calls.graph_launches)
-            )
+            caller.in_graphs = Counter(dict.fromkeys(calls.in_graph, calls.graph_launches))
+            caller.kernels = calls.kernels + caller.in_graphs
             for handle, _ in enumerate(calls.in_graph, len(calls.kernels)):
                 caller.shapes[handle, 256, 0] = calls.graph_launches
         caller.blocked_ns = calls.waiting * TICK_SECONDS * 1e9

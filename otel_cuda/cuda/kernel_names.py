@@ -13,6 +13,7 @@ _COMMON = re.compile(
     r"(std|c10|cute|thrust)::.*|(.*::)?("
     r"[a-z0-9]+|__\w+|\w+_t|enable_\w+|gpu_(index_)?kernel\w*|\w*Iterator\w*|\w*OffsetCalculator"
     r"|[AB]?(Unary|Binary)Functor|ReduceOp|\w*TensorList\w*|(Load|Store)With\w+|B?Float\w+|Half"
+    r"|\w+_traits|policy_hub|Policy\d+"
     r")"
 )
 _REMEMBERED = 4096

@@ -19,6 +19,8 @@ class Caller:
     shapes: Counter[Shape] = field(default_factory=Counter)
     captured: set[str] = field(default_factory=set)
     """Kernels that it put into a graph."""
+    in_graphs: Counter[str] = field(default_factory=Counter)
+    """The part of `kernels` that graphs ran."""
     opaque_graph_launches: float = 0
     """Of graphs whose kernels are not known. The others' are in `kernels`."""
     held_bytes: int = 0
@@ -53,5 +55,7 @@ class Caller:
 
     def add_launches(self, name: str, key: abi.KernelKey, launches: int) -> None:
         self.kernels[name] += launches
+        if key.origin == abi.Origin.RUN_BY_GRAPH:
+            self.in_graphs[name] += launches
         if key.block_size:
             self.shapes[key.handle, key.block_size, key.grid_bucket] += launches

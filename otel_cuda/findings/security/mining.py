@@ -19,9 +19,14 @@ _FEW_SHAPES = 5
 _REPEATED_SHARE = 0.97
 _LEAST_WAITING = 0.85
 _MOST_BYTES_PER_SECOND = 50e3
-# A graph of unknown contents may hold any number of kernels.
+# A graph of unknown contents may hold any number of kernels, and one of a model's kernels is
+# repeated unchanged by every server that decodes.
 _MOST_GRAPH_SHARE = 0.02
 _STEP_TOLERANCE = 0.7
+
+
+def _from_libraries(kernels: Counter[str]) -> int:
+    return sum(count for name, count in kernels.items() if purpose_of(name).is_from_library)
 
 
 @dataclass(slots=True)
@@ -29,7 +34,7 @@ class _Stint:
     seconds: float = 0
     launches: float = 0
     library_launches: float = 0
-    opaque_launches: float = 0
+    excused_launches: float = 0
     waiting_seconds: float = 0
     copied_bytes: float = 0
     shapes: Counter[Shape] = field(default_factory=Counter)
@@ -39,8 +44,8 @@ class _Stint:
         return cls(
             sample.seconds,
             caller.launches,
-            sum(n for name, n in caller.kernels.items() if purpose_of(name).is_from_library),
-            caller.opaque_graph_launches,
+            _from_libraries(caller.kernels),
+            caller.opaque_graph_launches + _from_libraries(caller.in_graphs),
             # Its threads' waits may overlap, and the workload's time counts them once.
             min(caller.blocked_ns / 1e9, sample.waiting_seconds),
             caller.copied_bytes,
@@ -54,7 +59,7 @@ class _Stint:
             whole.seconds += part.seconds
             whole.launches += part.launches
             whole.library_launches += part.library_launches
-            whole.opaque_launches += part.opaque_launches
+            whole.excused_launches += part.excused_launches
             whole.waiting_seconds += part.waiting_seconds
             whole.copied_bytes += part.copied_bytes
             whole.shapes.update(part.shapes)
@@ -65,7 +70,7 @@ class _Stint:
             self.launches > 0
             and self.waiting_seconds >= self.seconds * _LEAST_WAITING * tolerance
             and self.copied_bytes * tolerance <= self.seconds * _MOST_BYTES_PER_SECOND
-            and self.opaque_launches <= self.launches * _MOST_GRAPH_SHARE
+            and self.excused_launches <= self.launches * _MOST_GRAPH_SHARE
             and sum(n for _, n in self.shapes.most_common(_FEW_SHAPES))
             >= self.launches * _REPEATED_SHARE * tolerance
         )
