@@ -5,7 +5,8 @@ import signal
 
 import pytest
 
-from tests.harness.programs import resume, script, wait_for_pause
+from tests.harness.processes import PATIENCE
+from tests.harness.programs import compiled, resume, script, wait_for_pause
 from tests.harness.waits import (
     HANG_SOON,
     IN_A_TRACE,
@@ -149,3 +150,23 @@ def test_a_wait_is_on_the_gpu_of_its_stream_event_or_context(trace, telemetry, n
     assert [span.attributes["hw.id"] for span in spans] == [node.uuids[1]] * 5 + [node.uuids[0]]
     assert telemetry.total("gpu.cuda.backpressure.time", {"hw.id": node.uuids[0]}) < 0.01
     assert telemetry.total("gpu.cuda.backpressure.time", {"hw.id": node.uuids[1]}) > 0.15
+
+
+def test_every_other_way_to_wait_on_any_kernel(trace, telemetry, tmp_path):
+    """With times that an emulated guest keeps too."""
+    library = compiled("callbacks", tmp_path, "-shared", "-fPIC")
+    seconds = 0.5 * PATIENCE
+    job = f"""
+callbacks, memory = ctypes.CDLL({str(library)!r}), gpu.allocate(64)
+gpu.launch(kernel, stream=stream)
+gpu.work(kernel, {seconds}, stream)
+gpu.free(memory)
+gpu.work(kernel, {seconds}, stream)
+while gpu.call("cuStreamQuery", stream): time.sleep(0.001)
+gpu.work(kernel, {seconds}, stream)
+gpu.check("cuLaunchHostFunc", stream, callbacks.host_function, 0)
+callbacks.await_one()
+"""
+    trace(script(FILL_THE_QUEUE.format(seconds=seconds) + job))
+    for kind in ("launch", "memory", "poll", "callback"):
+        assert sum(span.duration_ns for span in of_kind(telemetry, kind)) > seconds * 1e9 / 4, kind

@@ -97,6 +97,21 @@ def test_polling_for_ever_is_a_hang(run_agent, node, telemetry):
     assert (finding["finding.type"], finding["cuda.function"]) == ("gpu_hang", "cuEventQuery")
 
 
+def test_watching_a_stream_that_is_kept_busy_is_no_hang(trace, telemetry):
+    job = """
+def watch():
+    while gpu.call("cuStreamQuery", stream): time.sleep(0.001)
+work(0.5)
+threading.Thread(target=watch).start()
+for _ in range(90):
+    work(0.1)
+    time.sleep(0.1)
+"""
+    trace(script(PRELUDE + job), env=HANG_SOON | {"OTEL_CUDA_HANG_AFTER": "1s"})
+    assert telemetry.history("gpu.cuda.sync.oldest.age")
+    assert telemetry.events == []
+
+
 def test_an_error_that_only_a_query_returns_is_counted(trace, telemetry):
     trace(script("assert Gpu().call('cuEventQuery', 0xBAD0) == 400"))
     (point,) = telemetry.final("gpu.cuda.errors")

@@ -26,6 +26,7 @@ UNDER_ONE_AGENT = [
         "odd_names_stay_inert_and_bounded",
     ),
     *_in("agent/test_waits", "a_span_says_where_and_for_what_it_waited"),
+    *_in("agent/test_graphs", "kernels_are_counted_by_name_through_every_change"),
     *_in(
         "agent/test_copies",
         "every_copy_function_has_its_size_and_direction",
@@ -63,7 +64,7 @@ WITH_THEIR_OWN_AGENTS = _in(
     "agent/test_discovery",
     "many_paths_to_one_file_count_once",
     "pid_selects_a_process_and_its_descendants",
-)
+) + _in("agent/test_blocking", "every_other_way_to_wait_on_any_kernel")
 
 ON_ONE_KERNEL = {
     "5.10": _in("agent/test_loaders", "a_low_limit_on_locked_memory_matters_only_before_5_11"),
@@ -74,7 +75,10 @@ ON_ONE_KERNEL = {
         ),
         "tests/faults/test_clock_step.py",
     ],
-    "6.12": _in("parents/test_cpython", "garbage_gives_no_parent[debian]"),
+    "6.12": [
+        *_in("parents/test_cpython", "garbage_gives_no_parent[debian]"),
+        *_in("agent/test_arriving_late", "its_stack_alone_shows_it_where_there_is_no_nvml"),
+    ],
 }
 
 

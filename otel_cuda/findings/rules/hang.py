@@ -11,6 +11,9 @@ def judge(case: Case) -> Verdict | None:
     stall = recent.stall
     if not stall or stall.seconds < case.thresholds.hang_seconds:
         return None
+    # A stream that is given new work all the time is never ready, however well it runs.
+    if stall.function.endswith("Query") and case.history.latest.launches:
+        return None
     who = f"thread {stall.thread}" if stall.thread else "a thread"
     kernel = short_kernel(stall.kernel) if stall.kernel else None
     cause = f"{who} has been in {stall.function} for {units.period(stall.seconds)}"
