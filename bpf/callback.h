@@ -104,7 +104,9 @@ SECTION("uretprobe") int callback_return(struct pt_regs *registers)
 SECTION("uprobe") int callback_run(struct pt_regs *registers)
 {
     u64 now = bpf_ktime_get_ns(), cookie = cookie_of(registers);
-    u64 data = cookie & 1 ? argument(registers, 3) : argument(registers, 1);
+    // Both are read: an old verifier refuses a choice between the registers' addresses.
+    u64 first = argument(registers, 1), third = argument(registers, 3);
+    u64 data = cookie & 1 ? third : first;
     struct thread *thread = calling_thread();
     if (!thread)
         return 0;

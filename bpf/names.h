@@ -61,14 +61,12 @@ SECTION("uprobe") int names_enter(struct pt_regs *registers)
     return 0;
 }
 
-SECTION("uretprobe") int names_return(struct pt_regs *registers)
+// Apart from its caller, whose stack and that of a wait's search for its parent must fit 512 bytes.
+GLOBAL int note_handle(void)
 {
     struct thread *thread = known_thread();
     struct process *process = known_process();
-    if (!thread || !process || !end_call(thread, &thread->other, registers))
-        return 0;
-    end_draining(thread, thread->other.site, RESULT(registers));
-    if (RESULT(registers))
+    if (!thread || !process)
         return 0;
     u8 action = thread->other.site.action;
     if (action == ACTION_UNLOAD)
@@ -81,4 +79,13 @@ SECTION("uretprobe") int names_return(struct pt_regs *registers)
     if (note)
         SUBMIT_NOTE(note, false);
     return 0;
+}
+
+SECTION("uretprobe") int names_return(struct pt_regs *registers)
+{
+    struct thread *thread = known_thread();
+    if (!thread || !end_call(thread, &thread->other, registers))
+        return 0;
+    end_draining(thread, thread->other.site, RESULT(registers));
+    return RESULT(registers) ? 0 : note_handle();
 }
