@@ -29,6 +29,8 @@ def name_stem(name: str) -> str:
 def template_name(name: str) -> str:
     """Without the result type, template arguments and parameters. A launcher keeps its kernel."""
     function, arguments = _parts(name)
+    if not _QUALIFIED_NAME.fullmatch(function):
+        return name_stem(name)
     launched = _telling(arguments)[:1] if _LAUNCHERS.fullmatch(function) else []
     return f"{function}<{launched[0]}>" if launched else function
 

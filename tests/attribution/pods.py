@@ -14,7 +14,7 @@ def controlled_by(kind, name):
 class Pod:
     def __init__(self, api, node_name, name, namespace, spec, metadata):
         self._api = api
-        self.name = name = f"{name}-{secrets.token_hex(3)}"
+        self.name = name = f"{name}-{secrets.token_hex(6)}"
         spec = {"containers": [{"name": "main", "image": "example.test/job:1.2"}], **spec}
         # Without a GPU of its own, a pod that launches kernels is a finding.
         first, *others = spec["containers"]

@@ -82,13 +82,14 @@ def test_getters_tell_contexts_apart_and_then_come_off(
     assert not telemetry.history("gpu.cuda.errors")
 
 
-def test_two_gpus_and_no_getter_calls_stay_unknown(nvml, node_agent, start_early, telemetry):
+def test_two_gpus_and_no_getter_calls_stay_unknown(node, nvml, node_agent, start_early, telemetry):
     job, _ = start_early(early_job((0, 1), calls_getters=False), {"NVIDIA_VISIBLE_DEVICES": "all"})
     agent = node_agent(env=nvml)
     step(job)
     wait_for_launches(telemetry, 30)
     agent.stop()
-    assert gpus_of(telemetry) == {None: 30}
+    # NVML placed it on both before its first call.
+    assert gpus_of(telemetry) == {None: 30} | dict.fromkeys(node.uuids[:2], 0)
 
 
 def test_a_process_seen_from_its_start_has_no_getter_probes(

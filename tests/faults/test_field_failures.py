@@ -115,7 +115,7 @@ def test_launches_with_no_synchronize_leave_nothing_to_pile_up(run_agent, node, 
     (early_mib, early_fill), (mib, fill) = marks
     assert mib < early_mib + 2
     assert fill < early_fill + 0.01
-    (span,) = telemetry.spans
+    (span,) = (span for span in telemetry.spans if span.attributes["cuda.sync.kind"] != "launch")
     assert span.attributes["cuda.pending.launches"] == telemetry.total(LAUNCHES) == 101_000
     assert not losses(telemetry)
 

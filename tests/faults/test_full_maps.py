@@ -93,7 +93,7 @@ def test_a_graph_with_more_kernels_than_fit_is_unverified(node_agent, job, telem
         gpu = Gpu()
         stream = gpu.stream()
         gpu.check("cuStreamBeginCapture_v2", stream, 0)
-        for index in range(8192):
+        for index in range(8192 + 2048):
             gpu.launch(gpu.kernel(f"step_{index}"), stream=stream)
             time.sleep(0.05 * (index % 200 == 0))  # Lost names would be unverified too.
         gpu.launch(gpu.kernel("implant"), stream=stream)
@@ -205,8 +205,8 @@ def test_processes_whose_notes_do_not_fit_are_unknown_and_never_mistaken(
     node_agent, job, crowd, frozen, telemetry
 ):
     agent, count = node_agent(env=SLOWLY), 20
-    # Each look-up of a kernel is a note of half a KiB.
-    talkative = "gpu = Gpu()\nfor _ in range(3000): gpu.kernel('k')"
+    # Long names all but fill the ring, and short ones take the rest.
+    talkative = "gpu = Gpu()\nfor name in ['k' * 8000] * 1100 + ['k'] * 100: gpu.kernel(name)"
     with frozen(agent):
         crowd.add("brief", count)
         finished(job("talkative", script(talkative)))

@@ -9,9 +9,10 @@ from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportM
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from otel_cuda.cuda.demangle import Demangler
+from otel_cuda.text import inert
 from tools.gpu_check import __main__ as command
 from tools.gpu_check.comparison import REQUIRED, Run, compare
-from tools.gpu_check.counts import CheckError, Measure
+from tools.gpu_check.counts import COMPARED_NAME_LENGTH, CheckError, Measure
 from tools.gpu_check.machine import Machine
 from tools.gpu_check.profiler_trace import count_trace
 from tools.gpu_check.recording import count_recording
@@ -168,7 +169,8 @@ def test_series_add_up_and_the_last_point_of_each_wins():
 def test_a_long_name_is_shortened_as_the_agent_shortens_it():
     name = "kernel" * 1000
     counts = count_trace(json.dumps({"traceEvents": [event("kernel", name)]}))
-    assert counts[Measure.LAUNCHES_BY_NAME, Demangler().readable(name.encode())] == 1
+    exported = inert(Demangler().readable(name.encode()), COMPARED_NAME_LENGTH)
+    assert counts[Measure.LAUNCHES_BY_NAME, exported] == 1
 
 
 def test_a_copy_of_a_strange_kind_is_kept():
@@ -195,7 +197,7 @@ def test_the_command_prints_the_table_and_exits_by_it(monkeypatch, capsys, lost,
     monkeypatch.setenv("COLUMNS", "120")
     monkeypatch.setattr(command, "describe_machine", lambda _: Machine("H100", "595.45", "2.9"))
     monkeypatch.setattr(command, "observe", observe)
-    assert command.main([]) == status
+    assert command.main(["--workloads"]) == status
     printed = capsys.readouterr().out
     assert "H100, driver 595.45, PyTorch 2.9" in printed
     assert FILL in printed

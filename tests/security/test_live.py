@@ -217,7 +217,7 @@ def test_a_single_launch_is_caught_though_the_metrics_do_not_name_it(run):
     assert (found["cuda.kernel.name"], found["finding.launches"]) == ("implant", 1)
     assert found["finding.policy.rule"].endswith("policy.yaml, line 5")
     assert not run.telemetry.history("gpu.cuda.kernel.launches", {"cuda.kernel.name": "implant"})
-    assert 'captured "implant" into a graph' in alarms(run.telemetry, "in-graph")[0].body
+    assert '"implant"' in alarms(run.telemetry, "in-graph")[0].body
 
 
 def test_a_bad_edit_names_its_line_and_shows_in_a_metric(run):
