@@ -1,5 +1,6 @@
 """Wires the stages together and owns the loop."""
 
+import errno
 import functools
 import logging
 import math
@@ -55,7 +56,9 @@ class Agent:
         """Raises UserError before it has touched any workload."""
         self._settings = settings
         self._command = command
-        self._export = export = export_settings(settings.otel)
+        self._export = export = export_settings(
+            {**settings.otel, **({} if settings.export else {"OTEL_SDK_DISABLED": "true"})}
+        )
         self._stop = StopRequest(command)
         self._policy_file = sources.policy_file(settings)
         startup.check_libraries(settings)
@@ -281,7 +284,12 @@ class Agent:
 
 def run_agent(settings: Settings, command: Command | None) -> int:
     try:
-        agent = Agent(settings, command)
-    except PermissionError as error:
-        raise UserError(requirements.explain_refusal(error)) from None
-    return agent.run()
+        try:
+            agent = Agent(settings, command)
+        except PermissionError as error:
+            raise UserError(requirements.explain_refusal(error)) from None
+        return agent.run()
+    except OSError as error:
+        if error.errno != errno.EMFILE:
+            raise
+        raise UserError(requirements.TOO_FEW_FILES) from None

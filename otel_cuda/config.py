@@ -121,6 +121,7 @@ class Settings:
     max_kernel_names: int = _setting(50, _whole_number(0, 10000))
     blocking_copy_threshold: int = _setting(100_000, _DURATION)
     record: Path | None = _setting(None, _PATH, "--record")
+    export: bool = _setting(True, _BOOLEAN, "--no-export")
     listen: tuple[str, int] | None = _setting(None, _ADDRESS, "--listen")
     parent_from_traceparent: bool = _setting(False, _BOOLEAN)
     parent_from_obi: bool = _setting(False, _BOOLEAN)

@@ -8,6 +8,7 @@ import click
 
 from otel_cuda.cli import debug, demo, diagnose, doctor, policy, report, run, top
 from otel_cuda.errors import UserError
+from otel_cuda.log_queue import QueuedLog
 
 
 @click.group(
@@ -41,11 +42,12 @@ def kubectl_main() -> None:
 
 
 def _invoke(command: click.Command, name: str) -> None:
-    handler = logging.StreamHandler()
+    handler = QueuedLog() if sys.argv[1:2] == ["run"] else logging.StreamHandler()
     handler.setFormatter(logging.Formatter("otel-cuda: %(message)s"))
     logging.getLogger("otel_cuda").addHandler(handler)
     try:
         command(prog_name=name)
     except UserError as error:
+        handler.flush()
         print(f"otel-cuda: {error}", file=sys.stderr)
         sys.exit(error.exit_status)

@@ -33,6 +33,7 @@ from otel_cuda.config import load_settings
 @click.option("--loader", metavar="auto|libbpf|bcc", help="bcc is for kernels without BTF.")
 @click.option("--policy", metavar="FILE", help="Report GPU use that this policy does not allow.")
 @click.option("--record", metavar="FILE", help="Also append OTLP JSON lines to this file.")
+@click.option("--no-export", "export", flag_value="false", help="Only --record and --listen.")
 @click.option("--listen", metavar="HOST:PORT", help="Serve /healthz, /readyz and /metrics.")
 @options.config_file
 def run(command: tuple[str, ...], config: Path | None, **flags: str | tuple[str, ...]) -> None:

@@ -18,6 +18,7 @@ from kubernetes.client.rest import RESTClientObject
 from otel_cuda.debug import refusals
 from otel_cuda.debug.pod import Pod
 from otel_cuda.errors import UserError
+from otel_cuda.proxies import bypasses_proxy
 from otel_cuda.text import inert
 
 _CONNECT_SECONDS, _ANSWER_SECONDS = 10, 30
@@ -134,4 +135,6 @@ def _load_credentials(file: Path | None, context: str | None) -> tuple[client.Co
             f"Cannot load credentials for a cluster: {reason}. "
             "Check KUBECONFIG, --kubeconfig and --context."
         ) from None
+    if bypasses_proxy(configuration.host):
+        configuration.proxy = None
     return configuration, chosen["context"].get("namespace") or "default"

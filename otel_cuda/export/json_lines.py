@@ -2,6 +2,7 @@
 
 import functools
 import os
+import stat
 import threading
 from collections.abc import Callable
 from pathlib import Path
@@ -67,11 +68,21 @@ class LineFile:
 
     def write(self, line: bytes) -> None:
         with self._lock:
+            self._check_room(len(line))
             # A line that a crash or a full disk cut short must not spoil the next one.
             rest = memoryview((b"\n" if self._mid_line else b"") + line + b"\n")
             while rest:
                 rest = rest[os.write(self._fd, rest) :]
                 self._mid_line = bool(rest)
+
+    def _check_room(self, size: int) -> None:
+        """The workloads' checkpoints and images are on that disk too."""
+        status = os.fstat(self._fd)
+        if not stat.S_ISREG(status.st_mode):
+            return
+        disk = os.fstatvfs(self._fd)
+        if disk.f_blocks and status.st_size + size > disk.f_bavail * disk.f_frsize - size:
+            raise OSError(0, "it would be larger than the free space that it leaves on its disk")
 
 
 class JsonDestination:

@@ -1,5 +1,6 @@
 """The --listen server: /healthz, /readyz and Prometheus /metrics."""
 
+import contextlib
 import socket
 import socketserver
 import threading
@@ -21,7 +22,7 @@ from otel_cuda.export.ledger import Statement
 _LINGER_SECONDS = 120.0
 _MAX_LINGERING = 1000
 _STALLED_SECONDS = 60.0
-_MAX_CLIENTS = 16
+_MAX_CLIENTS = 32
 
 
 class Listener(socketserver.ThreadingTCPServer):
@@ -41,7 +42,11 @@ class Listener(socketserver.ThreadingTCPServer):
         self._published = time.monotonic()
         self._current: list[Statement] = []
         self._ended: deque[tuple[float, Statement]] = deque(maxlen=_MAX_LINGERING)
-        self._clients = threading.BoundedSemaphore(_MAX_CLIENTS)
+        self._clients: dict[socket.socket, None] = {}
+        """The oldest first."""
+        self._scraping = threading.Lock()
+        self.was_scraped = False
+        """Since it last published."""
         self.lock = threading.Lock()
         """Hold it to change the accounts behind published statements."""
         threading.Thread(target=self.serve_forever, args=[None], daemon=True).start()
@@ -51,26 +56,32 @@ class Listener(socketserver.ThreadingTCPServer):
         return time.monotonic() - self._published < _STALLED_SECONDS
 
     def publish(self, current: list[Statement], ended: Iterable[Statement]) -> None:
-        self._published, self._current = time.monotonic(), current
+        self._published, self._current, self.was_scraped = time.monotonic(), current, False
         self._ended.extend((self._published, statement.without_gauges()) for statement in ended)
         while self._ended and self._ended[0][0] < self._published - _LINGER_SECONDS:
             self._ended.popleft()
 
     def collect(self) -> list[Family]:
-        with self.lock:
+        # With one scrape at a time, the agent's loop never queues behind several.
+        with self._scraping, self.lock:
+            self.was_scraped = True
             # A container that calls CUDA again comes back under the same instance.
             statements = [*(statement for _, statement in self._ended), *self._current]
             latest = {s.resource["service.instance.id"]: s for s in statements}
             return prometheus.families(r for s in latest.values() for r in prometheus.rows(s))
 
     def verify_request(self, request: Any, client_address: Any) -> bool:
-        return self._clients.acquire(blocking=False)
+        """Slow clients make way, or they could get a healthy agent killed."""
+        self._clients[request] = None
+        for oldest in list(self._clients)[:-_MAX_CLIENTS]:
+            self._clients.pop(oldest, None)
+            with contextlib.suppress(OSError):
+                oldest.shutdown(socket.SHUT_RDWR)
+        return True
 
-    def process_request_thread(self, request: Any, client_address: Any) -> None:
-        try:
-            super().process_request_thread(request, client_address)
-        finally:
-            self._clients.release()
+    def shutdown_request(self, request: Any) -> None:
+        self._clients.pop(request, None)
+        super().shutdown_request(request)
 
     def handle_error(self, request: Any, client_address: Any) -> None:
         """A client that hangs up is no news."""

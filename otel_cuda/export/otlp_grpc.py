@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +15,9 @@ from google.protobuf.message import DecodeError
 from google.rpc import error_details_pb2, status_pb2
 
 from otel_cuda.export.messages import ADVICE, SERVICES, USER_AGENT
-from otel_cuda.export.sender import SendError
+from otel_cuda.export.sender import SendError, TooLarge
 from otel_cuda.export.settings import Endpoint, Signal
+from otel_cuda.proxies import bypasses_proxy
 from otel_cuda.text import inert
 
 _RETRYABLE = {
@@ -41,15 +43,16 @@ class GrpcDestination:
         self._endpoint = endpoint
         self._service = SERVICES[signal]
         compression = grpc.Compression.Gzip if endpoint.gzip else None
+        options = [*_OPTIONS, ("grpc.enable_http_proxy", int(not bypasses_proxy(endpoint.origin)))]
         if endpoint.secure:
             credentials = grpc.ssl_channel_credentials(
                 _content(endpoint.certificate),
                 _content(endpoint.client_key),
                 _content(endpoint.client_certificate),
             )
-            channel = grpc.secure_channel(endpoint.address, credentials, _OPTIONS, compression)
+            channel = grpc.secure_channel(endpoint.address, credentials, options, compression)
         else:
-            channel = grpc.insecure_channel(endpoint.address, _OPTIONS, compression)
+            channel = grpc.insecure_channel(endpoint.address, options, compression)
         self._export: grpc.UnaryUnaryMultiCallable[bytes, bytes] = channel.unary_unary(
             f"/{self._service.name}/Export"
         )
@@ -68,7 +71,12 @@ class GrpcDestination:
             elif error.code() not in {*_RETRYABLE, grpc.StatusCode.RESOURCE_EXHAUSTED}:
                 retry_after = None
             detail = inert((error.details() or "").rpartition("last error: ")[2])
-            raise SendError(f"gRPC {error.code().name}, {detail}", retry_after) from None
+            cause = f"gRPC {error.code().name}, {detail}"
+            # Servers in Go and C, and in Java, as against one that is short of memory.
+            is_too_large = re.search("larger than max|exceeds maximum size", detail)
+            if error.code() == grpc.StatusCode.RESOURCE_EXHAUSTED and is_too_large:
+                raise TooLarge(cause) from None
+            raise SendError(cause, retry_after) from None
         return self._service.partial_success(response)
 
 

@@ -1,12 +1,13 @@
 """Where each signal goes."""
 
 import dataclasses
-import ssl
+import functools
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from otel_cuda.errors import UserError
+from otel_cuda.export.certificates import Reloading
 from otel_cuda.export.json_lines import JsonDestination, LineFile
+from otel_cuda.export.messages import SERVICES
 from otel_cuda.export.outages import Outages
 from otel_cuda.export.sender import Destination, Request, Sender
 from otel_cuda.export.settings import GRPC, Endpoint, ExportSettings, Signal
@@ -25,7 +26,8 @@ class Outlets:
 
         def senders(signal: Signal, capacity: int, connections: int) -> Iterator[Sender]:
             if endpoint := settings.endpoints.get(signal):
-                yield Sender(_otlp(endpoint, signal), outages, capacity, connections)
+                otlp = Reloading(endpoint, functools.partial(_otlp, endpoint, signal))
+                yield Sender(otlp, outages, capacity, connections, SERVICES[signal].request)
             if recording:
                 recorder = Sender(JsonDestination(recording, signal), outages, capacity)
                 yield self._recorders.setdefault(signal, recorder)
@@ -64,7 +66,6 @@ class Outlets:
 
 
 def _otlp(endpoint: Endpoint, signal: Signal) -> Destination:
-    _check_tls_files(endpoint)
     # Each transport is imported only when it is used, as each takes megabytes.
     if endpoint.protocol == GRPC:
         from otel_cuda.export.otlp_grpc import GrpcDestination
@@ -73,20 +74,3 @@ def _otlp(endpoint: Endpoint, signal: Signal) -> Destination:
     from otel_cuda.export.otlp_http import HttpDestination
 
     return HttpDestination(endpoint, signal)
-
-
-def _check_tls_files(endpoint: Endpoint) -> None:
-    if not endpoint.certificate and not endpoint.client_certificate:
-        return
-    context, files = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), str(endpoint.certificate)
-    try:
-        if endpoint.certificate:
-            context.load_verify_locations(endpoint.certificate)
-        if endpoint.client_certificate:
-            files = f"{endpoint.client_certificate} with {endpoint.client_key}"
-            context.load_cert_chain(endpoint.client_certificate, endpoint.client_key, password="")
-    except ssl.SSLError as error:
-        raise UserError(
-            f"Cannot use {files} for TLS ({error.reason or 'not PEM'}). "
-            "Give certificates, and a matching unencrypted key, in PEM form."
-        ) from None

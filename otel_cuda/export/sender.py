@@ -1,5 +1,6 @@
 """Delivers requests in the background, with retries and a bounded queue."""
 
+import math
 import random
 import threading
 import time
@@ -8,6 +9,9 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from google.protobuf.message import Message
+
+from otel_cuda.export import splitting
 from otel_cuda.export.outages import Named, Outages
 from otel_cuda.text import inert
 
@@ -29,6 +33,11 @@ class SendError(Exception):
     def __init__(self, cause: str, retry_after: float | None) -> None:
         super().__init__(cause)
         self.retry_after = retry_after
+
+
+class TooLarge(SendError):
+    def __init__(self, cause: str) -> None:
+        super().__init__(cause, retry_after=None)
 
 
 class Destination(Named, Protocol):
@@ -71,8 +80,16 @@ class _Backoff:
 
 class Sender:
     def __init__(
-        self, destination: Destination, outages: Outages, capacity: int, workers: int = 1
+        self,
+        destination: Destination,
+        outages: Outages,
+        capacity: int,
+        workers: int = 1,
+        kind: type[Message] | None = None,
     ) -> None:
+        """With their `kind`, requests that are too large for the destination are split."""
+        self._kind = kind
+        self._refused_bytes = math.inf
         self.failures = 0
         self.dropped = 0
         """Requests that were lost, in whole or in part."""
@@ -162,29 +179,56 @@ class Sender:
 
     def _deliver(self, request: Request, backoff: _Backoff) -> int:
         """Returns how much of the request was lost."""
+        parts, lost = deque([request.payload]), 0
+        while parts:
+            part = parts.popleft()
+            if len(part) >= self._refused_bytes and (halves := self._halves(part)):
+                parts.extendleft(reversed(halves))
+                continue
+            try:
+                rejected = self._deliver_part(request, part, backoff)
+            except TooLarge as error:
+                if self._halves(part):
+                    self._refused_bytes = min(self._refused_bytes, len(part))
+                    parts.appendleft(part)
+                    continue
+                self._fail(str(error))
+                rejected = None
+            if rejected is None and self._kind and part is not request.payload:
+                rejected = splitting.items(self._kind.FromString(part))
+            lost += request.size if rejected is None else rejected
+        return lost
+
+    def _halves(self, payload: bytes) -> list[bytes]:
+        return splitting.halves(self._kind, payload) if self._kind else []
+
+    def _deliver_part(self, request: Request, part: bytes, backoff: _Backoff) -> int | None:
+        """Returns how many of its items were rejected, or None if all of it is lost."""
         while True:
             while (pause := self._throttled_until - time.monotonic()) > 0:
                 time.sleep(pause)
             if request not in self._sending:  # Closing has given it up.
-                return request.size
+                return None
             last_try = self._closing.is_set()
             try:
-                rejected = self._send(request)
+                rejected = self._send(part)
+            except TooLarge:
+                raise
             except SendError as error:
                 self._fail(str(error))
                 if error.retry_after is None or (last_try and not error.retry_after):
-                    return request.size
+                    return None
                 self._throttle(error.retry_after)
                 self._closing.wait(backoff.next_pause())
                 if time.monotonic() - request.created > _GIVE_UP_SECONDS:
-                    return request.size
+                    return None
             else:
                 backoff.reset()
                 return rejected
 
-    def _send(self, request: Request) -> int:
+    def _send(self, payload: bytes) -> int:
         try:
-            rejected, remark = self._destination.send(request.payload)
+            rejected, remark = self._destination.send(payload)
         except SendError:
             raise
         except Exception as error:  # An odd answer must not end this thread, and all export.

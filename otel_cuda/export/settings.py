@@ -1,5 +1,6 @@
 """The standard OTEL_* variables, as the OpenTelemetry specification defines them."""
 
+import logging
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -12,14 +13,17 @@ from otel_cuda.errors import UserError
 from otel_cuda.identity.resource import parse_pairs
 from otel_cuda.text import inert
 
-GRPC, HTTP = "grpc", "http/protobuf"
+log = logging.getLogger(__name__)
+
+GRPC, HTTP, HTTP_JSON = "grpc", "http/protobuf", "http/json"
 _UNIX = "unix://"
-_DEFAULT_PORTS = {GRPC: 4317, HTTP: 4318}
+_DEFAULT_PORTS = {GRPC: 4317, HTTP: 4318, HTTP_JSON: 4318}
 _SAMPLERS = [
     prefix + name
     for prefix in ("parentbased_", "")
     for name in ("always_on", "always_off", "traceidratio")
 ]
+_EXPORTERS = {"otlp", "console", "none"}
 _HEADER = re.compile(r"\s*([\w.-]+)\s*=\s*(.*?)\s*", re.ASCII)
 
 
@@ -38,7 +42,7 @@ class Endpoint:
     secure: bool
     headers: dict[str, str] = field(repr=False)
     gzip: bool
-    timeout_seconds: float
+    timeout_seconds: float | None
     certificate: Path | None
     client_certificate: Path | None
     client_key: Path | None
@@ -83,24 +87,31 @@ class _Variables:
     def invalid(self, name: str, expected: str) -> UserError:
         return UserError(f'{name} is "{inert(self.get(name), 80)}". Set it to {expected}.')
 
+    def ignore(self, name: str, expected: str) -> None:
+        """As the specification asks. The value may be meant for the traced command's own SDK."""
+        log.warning("%s It is ignored.", self.invalid(name, expected))
+        del self._values[name]
+
     def choice(self, name: str, options: Sequence[str]) -> str:
         """The first option is the default."""
         value = self.get(name).lower() or options[0]
         if value not in options:
-            raise self.invalid(name, f"one of: {', '.join(options)}")
+            self.ignore(name, f"one of: {', '.join(options)}")
+            return options[0]
         return value
 
     def flag(self, name: str) -> bool:
         return self.choice(name, ["false", "true"]) == "true"
 
-    def whole_number(self, name: str, default: int, unit: str) -> int:
+    def whole_number(self, name: str, default: int, unit: str, least: int = 1) -> int:
         text = self.get(name) or str(default)
-        if not re.fullmatch(r"[0-9]{1,10}", text) or not int(text):
-            raise self.invalid(name, f"a whole number of {unit} above 0, such as {default}")
-        return int(text)
+        if re.fullmatch(r"[0-9]{1,10}", text) and int(text) >= least:
+            return int(text)
+        self.ignore(name, f"a whole number of {unit} from {least}, such as {default}")
+        return default
 
-    def seconds(self, name: str, default_milliseconds: int) -> float:
-        return self.whole_number(name, default_milliseconds, "milliseconds") / 1000
+    def seconds(self, name: str, default_milliseconds: int, least: int = 1) -> float:
+        return self.whole_number(name, default_milliseconds, "milliseconds", least) / 1000
 
     def file(self, name: str) -> Path | None:
         path = self.get(name)
@@ -138,7 +149,7 @@ def export_settings(environment: Mapping[str, str]) -> ExportSettings:
         exemplars=exemplars != "always_off",
         root_ratio=ratio,
         child_ratio=1.0 if sampler.startswith("parentbased") else ratio,
-        span_delay_seconds=variables.seconds("OTEL_BSP_SCHEDULE_DELAY", 5000),
+        span_delay_seconds=variables.seconds("OTEL_BSP_SCHEDULE_DELAY", 5000, least=0),
         span_batch_size=min(batch_size, queue_size),
         span_queue_size=queue_size,
     )
@@ -147,9 +158,9 @@ def export_settings(environment: Mapping[str, str]) -> ExportSettings:
 def _exporters(variables: _Variables, signal: Signal) -> set[str]:
     name = f"OTEL_{signal.upper()}_EXPORTER"
     chosen = {part.strip() for part in (variables.get(name).lower() or "otlp").split(",")}
-    if not chosen <= {"otlp", "console", "none"}:
-        raise variables.invalid(name, "otlp, console or none (for Prometheus, use --listen)")
-    return set() if variables.flag("OTEL_SDK_DISABLED") else chosen
+    if not chosen <= _EXPORTERS:
+        variables.ignore(name, "otlp, console or none (for Prometheus, use --listen)")
+    return set() if variables.flag("OTEL_SDK_DISABLED") else chosen & _EXPORTERS or {"otlp"}
 
 
 def _ratio(variables: _Variables) -> float:
@@ -159,7 +170,8 @@ def _ratio(variables: _Variables) -> float:
             return ratio
     except ValueError:
         pass
-    raise variables.invalid(name, "a number from 0 to 1, such as 0.25")
+    variables.ignore(name, "a number from 0 to 1, such as 0.25")
+    return 1
 
 
 def _endpoint(variables: _Variables, signal: Signal) -> Endpoint:
@@ -187,7 +199,7 @@ def _endpoint(variables: _Variables, signal: Signal) -> Endpoint:
         secure=secure,
         headers=_headers(variables, name("HEADERS")),
         gzip=variables.choice(name("COMPRESSION"), ["none", "gzip"]) == "gzip",
-        timeout_seconds=variables.seconds(name("TIMEOUT"), 10000),
+        timeout_seconds=variables.seconds(name("TIMEOUT"), 10000, least=0) or None,
         certificate=variables.file(name("CERTIFICATE")),
         client_certificate=certificate,
         client_key=key,
@@ -199,7 +211,7 @@ def _protocols(url: SplitResult | None) -> list[str]:
     if url and url.scheme == "unix":
         return [GRPC]
     looks_like_http = url and (url.port == _DEFAULT_PORTS[HTTP] or url.path.strip("/"))
-    return [HTTP, GRPC] if looks_like_http else [GRPC, HTTP]
+    return [HTTP, GRPC, HTTP_JSON] if looks_like_http else [GRPC, HTTP, HTTP_JSON]
 
 
 def _address(url: SplitResult) -> str:

@@ -13,6 +13,7 @@ from otel_cuda.probes import bcc, libbpf
 from otel_cuda.probes.links import UPROBE_SOURCE
 
 NATIVE = Path(__file__).parent.parent / "native"
+TOO_FEW_FILES = "The agent may not open enough files. Start it with `ulimit -n 4096` or more."
 CANARY = NATIVE / "canary"
 SOURCES = NATIVE / "bpf"
 BTF = Path("/sys/kernel/btf/vmlinux")

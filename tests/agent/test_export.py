@@ -113,6 +113,45 @@ def test_each_transport_delivers(protocol, secure, certificates, run_agent, brie
         assert {request["content-encoding"] for request in seen} == {"gzip"}
 
 
+@pytest.mark.parametrize("protocol", ["grpc", "http/protobuf"])
+def test_a_client_certificate_is_read_again_when_it_is_replaced(
+    protocol, certificates, run_agent, node
+):
+    authority, _, files = certificates
+
+    def issue(by):
+        client = by.issue_cert("agent")
+        client.cert_chain_pems[0].write_to_path(files["OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE"])
+        client.private_key_pem.write_to_path(files["OTEL_EXPORTER_OTLP_CLIENT_KEY"])
+
+    issue(trustme.CA())
+    backend = grpc_backend if protocol == "grpc" else http_backend
+    with backend([], certificates) as (port, telemetry):
+        env = node.environment | files | {"OTEL_EXPORTER_OTLP_PROTOCOL": protocol}
+        env["OTEL_EXPORTER_OTLP_ENDPOINT"] = f"https://127.0.0.1:{port}"
+        agent = run_agent("--", *script(STEPS + "    pause()"), env=env)
+        agent.wait_for("Cannot export")
+        issue(authority)
+        wait_until(lambda: len(telemetry.spans) == 100, "the spans")
+        resume(agent.process)
+        agent.finish()
+
+
+def test_settings_meant_for_the_commands_own_sdk_do_not_stop_it(run_agent, brief, telemetry):
+    env = {"OTEL_TRACES_SAMPLER": "xray", "OTEL_METRICS_EXPORTER": "prometheus"}
+    agent = run_agent("--", brief, env=env | {"OTEL_EXPORTER_OTLP_TIMEOUT": "0"})
+    agent.finish()
+    assert [message.endswith("It is ignored.") for message in agent.messages] == [True, True]
+    assert (telemetry.total(LAUNCHES), len(telemetry.spans)) == (7, 1)
+
+
+def test_no_export_leaves_the_commands_own_sdk_alone(trace, brief, telemetry, tmp_path):
+    command = ["sh", "-c", f'{brief} && echo "$OTEL_SDK_DISABLED"']
+    assert trace(command, "--no-export", "--record", tmp_path / "r") == "\n"
+    assert LAUNCHES in (tmp_path / "r").read_text()
+    assert (telemetry.spans, telemetry.points) == ([], [])
+
+
 @pytest.mark.parametrize("temporality", ["cumulative", "delta"])
 def test_both_temporalities_add_up(temporality, trace, telemetry):
     env = {"OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE": temporality}

@@ -2,6 +2,7 @@
 
 import shutil
 import signal
+import subprocess
 from collections import Counter
 
 import pytest
@@ -19,6 +20,7 @@ from tests.faults.figures import (
     spans_of,
     wait_for_exports,
 )
+from tests.harness.agent import Agent
 from tests.harness.processes import children_of, free_port, wait_until
 from tests.harness.programs import compiled, has_probe, linked_to, resume, script, wait_for_pause
 
@@ -203,6 +205,28 @@ def test_a_full_disk_costs_only_the_recording(run_agent, node, telemetry):
     (message,) = agent.messages
     assert "Cannot export to /dev/full: No space left on device" in message
     assert telemetry.total(LAUNCHES) == len(telemetry.spans) == 5
+
+
+def test_a_recording_leaves_as_much_room_as_it_takes(
+    node_agent, namespace, job, telemetry, tmp_path
+):
+    def inside(*command):
+        return subprocess.check_output([*map(str, (*namespace.prefix, *command))], text=True)
+
+    (disk := tmp_path / "disk").mkdir()
+    inside("mount", "-t", "tmpfs", "-o", "size=256k", "none", disk)
+    agent = node_agent("--record", disk / "r")
+    job("busy", script(STEPS.format(1000))).wait()
+    agent.wait_for("larger than the free space").stop()
+
+    assert 0 < int(inside("stat", "-c", "%s", disk / "r")) <= 128 << 10
+    assert telemetry.total(LAUNCHES) == 1000
+
+
+def test_a_low_limit_on_open_files_is_named(probes, start, receiver):
+    agent = Agent(start, ["--", "true"], receiver.environment, ["prlimit", "--nofile=24"])
+    agent.finish(2)
+    assert "ulimit -n" in agent.stderr
 
 
 def test_ten_thousand_short_processes(node_agent, crowd):

@@ -51,16 +51,28 @@ def test_samplers(sampler, root, child):
         ("EXPORTER_OTLP_ENDPOINT", "ftp://a"),
         ("EXPORTER_OTLP_ENDPOINT", "http://a:port"),
         ("EXPORTER_OTLP_ENDPOINT", "unix://relative.sock"),
-        ("EXPORTER_OTLP_PROTOCOL", "http/json"),
         ("EXPORTER_OTLP_CERTIFICATE", "/absent.pem"),
-        ("METRIC_EXPORT_INTERVAL", "10s"),
-        ("METRIC_EXPORT_INTERVAL", "0"),
-        ("METRICS_EXPORTER", "prometheus"),
     ],
 )
 def test_a_bad_value_is_named(name, value):
     with pytest.raises(UserError, match=f'OTEL_{name} is "{value}". Set it to '):
         settings(**{name: value})
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("METRIC_EXPORT_INTERVAL", "10s"),
+        ("METRIC_EXPORT_INTERVAL", "0"),
+        ("METRICS_EXPORTER", "prometheus"),
+        ("TRACES_SAMPLER", "xray"),
+        ("EXPORTER_OTLP_PROTOCOL", "thrift"),
+        ("SDK_DISABLED", "1"),
+    ],
+)
+def test_a_value_that_the_specification_says_to_ignore_is_named_once(name, value, caplog):
+    assert settings(**{name: value}) == settings()
+    assert caplog.text.count(f'OTEL_{name} is "{value}". Set it to ') == 1
 
 
 @pytest.mark.parametrize(

@@ -17,6 +17,7 @@ from kubernetes import client, config
 from kubernetes.client.rest import RESTClientObject
 
 from otel_cuda.identity.pods.objects import Event, Failure, PodList, PodObject
+from otel_cuda.proxies import bypasses_proxy
 from otel_cuda.text import inert
 
 _PAGE = 100
@@ -94,6 +95,8 @@ class PodApi:
             reason = str(error).partition("\n")[0]
             fix = "Mount a service-account token, or set kubeconfig to a working file."
             raise ApiError(f"No credentials in {source}: {reason}", fix=fix) from None
+        if bypasses_proxy(configuration.host):
+            configuration.proxy = None
         return configuration
 
     @contextlib.contextmanager
