@@ -87,7 +87,7 @@ def show_intrusion(name: str, console: Console, record: Path | None) -> None:
 
 def _alarms(telemetry: Telemetry) -> list[LogEvent]:
     findings = (event for event in list(telemetry.events) if event.name == FINDING_EVENT)
-    security = (event for event in findings if "finding.confidence" in event.attributes)
+    security = (event for event in findings if event.attributes["finding.fault"] == "security")
     return [event for event in security if event.attributes["finding.state"] == "opened"]
 
 

@@ -10,6 +10,7 @@ from otel_cuda.export.sender import Request
 from otel_cuda.export.settings import Signal
 from otel_cuda.export.top_socket import serve_board
 from otel_cuda.findings.engine import Engine
+from otel_cuda.findings.finding import Fault
 from otel_cuda.findings.thresholds import Thresholds
 from otel_cuda.identity.workload import Workload
 from otel_cuda.signals.interval import Interval
@@ -58,10 +59,20 @@ class FindingPublisher:
             if workload.last:
                 for key in self._keys.pop(workload.workload):
                     events += self._engine.end(key)
+                for finding in (event.finding for event in events if event.state == "opened"):
+                    if (
+                        finding.subject.instance == workload.instance
+                        and finding.verdict.fault != Fault.SECURITY
+                    ):
+                        workload.gpus[finding.gpu].findings.append(
+                            (finding.type, finding.confidence)
+                        )
                 continue
             for sample in samples:
                 findings += (found := self._engine.open_findings(sample.key))
-                workload.gpus[sample.gpu].findings = [finding.type for finding in found]
+                workload.gpus[sample.gpu].findings = [
+                    (each.type, each.confidence) for each in found
+                ]
             current += samples
         self._board.update(now, current, findings)
 

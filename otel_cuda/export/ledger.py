@@ -45,7 +45,12 @@ class Statement:
     points: dict[Metric, dict[Labels, Point]]
 
     def without_gauges(self) -> "Statement":
-        points = {metric: s for metric, s in self.points.items() if metric.kind is not Kind.GAUGE}
+        """Except that of findings: a workload may have ended in the reading that opened one."""
+        points = {
+            metric: series
+            for metric, series in self.points.items()
+            if metric.kind is not Kind.GAUGE or metric is registry.FINDING_ACTIVE
+        }
         return Statement(self.resource, self.end_ns, points)
 
 
@@ -99,10 +104,14 @@ class WorkloadAccount(Account):
         self._exemplars: dict[tuple[Labels, int], Wait] = {}
         self._oldest_waits: dict[str | None, OngoingWait] = {}
         self._findings: dict[Labels, int] = {}
+        self._unread: set[Labels] = set()
+        """Findings that have opened since a consumer last took the gauge."""
 
     def enter(self, interval: WorkloadInterval) -> None:
-        self._findings = dict.fromkeys(self._findings, 0)
-        self._findings |= dict.fromkeys(interval.security_findings, 1)
+        found: list[Labels] = list(interval.security_findings)
+        found += [(gpu, *each) for gpu, busy in interval.gpus.items() for each in busy.findings]
+        self._unread.update(labels for labels in found if not self._findings.get(labels))
+        self._findings = dict.fromkeys(self._findings, 0) | dict.fromkeys(found, 1)
         self.ended = interval.last
         self._duration_ns += interval.duration_ns
         for point in self.series(registry.MEMORY_USAGE).values():
@@ -129,6 +138,9 @@ class WorkloadAccount(Account):
             if wait.duration_ns >= self._exemplars.get(key, wait).duration_ns:
                 self._exemplars[key] = wait
 
+    def mark_read(self) -> None:
+        self._unread.clear()
+
     def close_period(self, end_ns: int) -> Statement:
         for gpu, launches in self._launches.items():
             self.set(registry.DEMAND, demand(launches, self._duration_ns), gpu)
@@ -142,7 +154,7 @@ class WorkloadAccount(Account):
             self.set(registry.OLDEST_WAIT, wait.blocked_ns, gpu, wait.function, wait.kernel)
         self._oldest_waits.clear()
         for labels, active in self._findings.items():
-            self.set(registry.FINDING_ACTIVE, active, *labels)
+            self.set(registry.FINDING_ACTIVE, active or int(labels in self._unread), *labels)
         for metric in BY_KERNEL:
             self._close_kernels(metric)
         self._close_exemplars()
@@ -161,7 +173,6 @@ class WorkloadAccount(Account):
         self.add(registry.LAUNCH_CALLS, activity.kernel_launches, gpu)
         self.add(registry.BLOCKED_TIME, activity.blocked_ns, gpu)
         self.add(registry.BACK_PRESSURE_TIME, activity.busy_ns, gpu)
-        self._findings |= {(gpu, kind, None): 1 for kind in activity.findings}
         wait = activity.oldest_wait
         if wait and wait.blocked_ns >= _LEAST_REPORTED_AGE_NS:
             before = self._oldest_waits.get(gpu, wait)
@@ -229,6 +240,11 @@ class Ledger:
 
     def close_period(self, end_ns: int) -> list[Statement]:
         return [account.close_period(end_ns) for account in self._accounts.values()]
+
+    def mark_read(self) -> None:
+        """Until then, a finding shows as active even if it has resolved."""
+        for account in self._accounts.values():
+            account.mark_read()
 
     def close_ended(self, end_ns: int) -> list[Statement]:
         """The last statements of the workloads that have ended."""

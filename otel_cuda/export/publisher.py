@@ -29,6 +29,7 @@ class OtlpPublisher:
         self._send(self._ledger.close_ended(interval.end_ns), snapshot=None)
         if export_due:
             statements = self._ledger.close_period(interval.end_ns)
+            self._ledger.mark_read()
             statements.append(self._health.close_period(interval.end_ns))
             self._send(statements, snapshot=None if self._delta else interval.end_ns)
 
@@ -49,6 +50,8 @@ class ScrapePublisher:
 
     def publish(self, interval: Interval, health: Health) -> None:
         with self.listener.lock:
+            if self.listener.was_scraped:
+                self._ledger.mark_read()
             self._ledger.enter(interval.workloads)
             self._health.enter(interval, health)
             ended = self._ledger.close_ended(interval.end_ns)

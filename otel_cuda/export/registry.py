@@ -221,7 +221,7 @@ FINDING_ACTIVE = _workload(
     "gpu.cuda.finding.active",
     Kind.GAUGE,
     "1",
-    "1 while a finding is open, and 0 once it has resolved. Security findings have a confidence.",
+    "1 while a finding is open, and 0 once it has resolved. A brief one is 1 at least once.",
     HW_ID,
     "finding.type",
     "finding.confidence",

@@ -1,8 +1,10 @@
 """Runs the security rules on each interval, under the current policy."""
 
+import functools
 from collections.abc import Hashable, Iterable, Iterator
 
 from otel_cuda.findings.finding import Event, Finding
+from otel_cuda.findings.guard import Guard
 from otel_cuda.findings.security.alarm import Sighting
 from otel_cuda.findings.security.engine import SecurityEngine
 from otel_cuda.identity.workload import Workload
@@ -19,6 +21,7 @@ class SecurityWatch:
         self._policy_file = policy_file
         self._enabled = enabled
         self._engine = SecurityEngine()
+        self._guard = Guard()
 
     @property
     def policy_is_valid(self) -> bool | None:
@@ -35,7 +38,10 @@ class SecurityWatch:
         if not self._enabled:
             return [], {}
         policy = self._policy_file.policy if self._policy_file else _NO_POLICY
-        events = self._engine.observe(now, _sightings(workloads, is_final), policy)
+        observe = functools.partial(
+            self._engine.observe, now, _sightings(workloads, is_final), policy
+        )
+        events = self._guard.run("security", observe) or []
         for workload, _ in workloads:
             if workload.last:
                 self._engine.end(workload.instance)

@@ -1,11 +1,13 @@
 """Keeps the histories, runs the rules over them, and opens and resolves findings."""
 
+import functools
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from otel_cuda.findings.baseline import Baseline
 from otel_cuda.findings.case import Case
 from otel_cuda.findings.finding import Event, Finding, FindingType, Verdict
+from otel_cuda.findings.guard import Guard
 from otel_cuda.findings.history import History
 from otel_cuda.findings.rules import RULES, Rule
 from otel_cuda.findings.thresholds import Thresholds
@@ -36,6 +38,7 @@ class Engine:
         self._by_gpu: dict[str, list[History]] = {}
         self._baselines: dict[tuple[str, ...], Baseline] = {}
         self._swept = 0.0
+        self._guard = Guard()
 
     def observe(self, samples: Iterable[Sample]) -> list[Event]:
         """Take the samples of one moment: at most one for each workload and GPU."""
@@ -94,7 +97,8 @@ class Engine:
         for rule in RULES:
             finding = track.findings.get(rule.type)
             is_open = bool(finding and finding.is_open)
-            verdict = rule.judge(Case(history, neighbours, self._thresholds, is_open, is_explained))
+            case = Case(history, neighbours, self._thresholds, is_open, is_explained)
+            verdict = self._guard.run(rule.type, functools.partial(rule.judge, case))
             if verdict:
                 yield from self._affirm(track, rule, verdict)
             elif finding:

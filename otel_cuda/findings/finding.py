@@ -77,7 +77,7 @@ class Finding:
 
     @property
     def confidence(self) -> str | None:
-        """Only security findings have one."""
+        """Security findings have one, and a hang that may be a barrier."""
         confidence = self.verdict.evidence.get("finding.confidence")
         return str(confidence) if confidence else None
 

@@ -34,6 +34,9 @@ class History:
         self.baseline = baseline
         self.last_work = self.working_since = first.start
         self.has_worked = False
+        self.last_collective = 0.0
+        self.last_contended = 0.0
+        """When anyone last gave its GPU work, even a workload that is not exported."""
         self.window: deque[Sample] = deque()
         """The last 3 samples or more, covering about 15 s or more."""
         self.recent = first
@@ -82,6 +85,10 @@ class History:
             self.working_since = sample.start
         if sample.gave_work or sample.waiting_seconds:
             self.last_work, self.has_worked = sample.end, True
+        if sample.contention:
+            self.last_contended = sample.end
+        if any(name.startswith("nccl") for name in sample.kernels):
+            self.last_collective = sample.end
         self._short = combined([self._short, sample]) if self._short else sample
         return self._short.seconds >= _STEP_SECONDS and self.advance()
 

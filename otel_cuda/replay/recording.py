@@ -20,6 +20,8 @@ OnProgress = Callable[[float], None]
 """Takes the share that is done."""
 
 _MAX_LINE_BYTES = 64 << 20
+# Each takes a hundred bytes or more once decoded, however few it had in the file.
+_MAX_OBJECTS = 1_000_000
 _BUFFER_BYTES = 1 << 20
 # A file that starts with this many lines that are not OTLP is not a recording.
 _MAX_LEADING_BAD_LINES = 100
@@ -102,7 +104,7 @@ class Recording:
 
 
 def _decode(decoder: msgspec.json.Decoder[Line], line: bytes) -> Line | None:
-    if b'"resource' not in line:
+    if b'"resource' not in line or line.count(b"{") > _MAX_OBJECTS:
         return None
     with contextlib.suppress(msgspec.DecodeError, RecursionError):
         try:

@@ -61,8 +61,8 @@ class Activity:
     errors: Counter[tuple[str, str]] = field(default_factory=Counter)
     """By error name and function."""
     contention: int | None = None
-    findings: list[str] = field(default_factory=list)
-    """The types of those that are open at the end of the interval."""
+    findings: list[tuple[str, str | None]] = field(default_factory=list)
+    """The type and confidence of those that are open, or that opened as the workload ended."""
 
     @property
     def oldest_wait(self) -> OngoingWait | None:

@@ -10,6 +10,7 @@ from rich.text import Text
 from otel_cuda import units
 from otel_cuda.cuda.kernel_names import short_kernel
 from otel_cuda.export.board import Row, Snapshot
+from otel_cuda.findings.finding import Fault
 from otel_cuda.signals.sample import largest
 from otel_cuda.text import MAX_SENTENCE_LENGTH, inert
 from otel_cuda.views.sparkline import sparkline
@@ -43,9 +44,8 @@ def _block(row: Row, time: float, width: int) -> Iterator[Text | Padding]:
         _add_signals(table, row, width)
     for finding in row.findings:
         label = f"{inert(finding.type)} for {units.period(time - finding.began)}"
-        note = (
-            f"confidence: {finding.confidence}" if finding.confidence else f"fault: {finding.fault}"
-        )
+        is_abuse = finding.fault == Fault.SECURITY
+        note = f"confidence: {finding.confidence}" if is_abuse else f"fault: {finding.fault}"
         detail = f" ({inert(note)}). {inert(finding.message, MAX_SENTENCE_LENGTH)}"
         table.add_row("finding", Text.assemble((label, "bold red"), detail))
     yield Padding(table, (0, 0, 0, 2), expand=False)

@@ -32,7 +32,7 @@ def timing(finding: Finding) -> str:
     lasted = units.period(finding.last_seen - finding.began)
     state = "still open" if finding.is_open else "resolved"
     # A recording tells how long a security finding lasted only once it has resolved.
-    if finding.is_open and finding.confidence:
+    if finding.is_open and finding.verdict.fault == Fault.SECURITY:
         return f"from {units.moment(finding.began, '%H:%M:%S')}, {state}"
     return f"from {units.moment(finding.began, '%H:%M:%S')} for {lasted}, {state}"
 

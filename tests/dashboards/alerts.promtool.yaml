@@ -18,6 +18,9 @@ tests:
       - {series: 'gpu_cuda_finding_active_ratio{instance="k", finding_type="crypto_mining", finding_confidence="medium"}', values: *open}
       - {series: 'gpu_cuda_finding_active_ratio{instance="l", finding_type="data_exfiltration", finding_confidence="medium"}', values: *open}
       - {series: 'gpu_cuda_finding_active_ratio{instance="m", finding_type="unauthorized_kernel", finding_confidence="low"}', values: *open}
+      - {series: 'gpu_cuda_finding_active_ratio{instance="n", finding_type="crypto_mining", finding_confidence="high"}', values: *open}
+      - {series: 'gpu_cuda_finding_active_ratio{instance="o", finding_type="data_exfiltration", finding_confidence="high"}', values: *open}
+      - {series: 'gpu_cuda_finding_active_ratio{instance="p", finding_type="gpu_hang", finding_confidence="medium"}', values: *open}
     promql_expr_test:
       - {expr: &firing 'count by (alertname, severity, instance) (ALERTS{alertstate="firing"})', eval_time: 1m}
       - expr: *firing
@@ -33,9 +36,12 @@ tests:
           - {value: 1, labels: '{alertname="CudaIdleGpu", severity="info", instance="h"}'}
           - {value: 1, labels: '{alertname="CudaUnauthorizedWorkload", severity="critical", instance="i"}'}
           - {value: 1, labels: '{alertname="CudaUnauthorizedKernel", severity="critical", instance="j"}'}
-          - {value: 1, labels: '{alertname="CudaCryptoMining", severity="critical", instance="k"}'}
-          - {value: 1, labels: '{alertname="CudaDataExfiltration", severity="critical", instance="l"}'}
+          - {value: 1, labels: '{alertname="CudaCryptoMining", severity="warning", instance="k"}'}
+          - {value: 1, labels: '{alertname="CudaDataExfiltration", severity="warning", instance="l"}'}
           - {value: 1, labels: '{alertname="CudaSecurityLowConfidence", severity="info", instance="m"}'}
+          - {value: 1, labels: '{alertname="CudaCryptoMining", severity="critical", instance="n"}'}
+          - {value: 1, labels: '{alertname="CudaDataExfiltration", severity="critical", instance="o"}'}
+          - {value: 1, labels: '{alertname="CudaGpuHang", severity="warning", instance="p"}'}
       - {expr: *firing, eval_time: 7m}
 
   - name: An alert names the pod or process, once, even while an agent's restart doubles target_info

@@ -211,7 +211,7 @@ def test_alerts_can_be_left_out_labelled_and_linked():
     rules = {rule["alert"]: rule for group in groups for rule in group["rules"]}
 
     assert "CudaIdleGpu" not in rules
-    assert rules["CudaGpuHang"]["labels"] == {"severity": "critical", "team": "ml"}
+    assert rules["CudaErrorBurst"]["labels"] == {"severity": "warning", "team": "ml"}
     url = rules["CudaGpuHang"]["annotations"]["runbook_url"]
     assert url == "https://wiki.example/runbooks#cudagpuhang"
 

@@ -1,7 +1,9 @@
 import codecs
+import functools
 import gzip
 import json
 import re
+import resource
 
 import pytest
 
@@ -138,6 +140,14 @@ def test_a_damaged_line_costs_only_itself(recording, tmp_path):
     document = diagnosed(tmp_path / "r")
     assert ranking(document) == CLUSTER_RANKING
     assert "in line 6." in document["warnings"][0]
+
+
+def test_a_line_of_millions_of_empty_resources_is_never_decoded(recording, tmp_path):
+    line = b'{"resourceMetrics":[' + b"{}," * 20_000_000 + b"{}]}\n"
+    (tmp_path / "r").write_bytes(gzip.compress(line + recording.read_bytes(), 1))
+    limit = functools.partial(resource.setrlimit, resource.RLIMIT_DATA, (600 << 20,) * 2)
+    result = otel_cuda("diagnose", "--json", tmp_path / "r", preexec_fn=limit)
+    assert ranking(json.loads(result.stdout)) == CLUSTER_RANKING
 
 
 def test_a_recording_can_come_through_a_pipe(recording):

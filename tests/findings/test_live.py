@@ -67,6 +67,20 @@ def test_a_finding_is_an_event_a_metric_a_recorded_line_and_a_row_of_top(
     assert (tmp_path / "r").read_text().count('"eventName":"gpu.cuda.finding"') == 2
 
 
+DIES = script("""
+    gpu = Gpu()
+    gpu.launch(gpu.kernel("step"))
+    for _ in range(100):
+        gpu.call("cuMemAlloc_v2", ctypes.byref(ctypes.c_uint64()), 1 << 50)
+""")
+
+
+def test_a_job_that_dies_of_its_errors_at_once_raises_the_gauge(trace, telemetry):
+    trace(DIES, env={"OTEL_METRIC_EXPORT_INTERVAL": "60000"})
+    (active,) = telemetry.history("gpu.cuda.finding.active", {"finding.type": "error_burst"})
+    assert active.value == 1
+
+
 def test_events_go_over_grpc_to_their_own_endpoint(run_agent, node, telemetry):
     received = Telemetry()
 

@@ -1,3 +1,4 @@
+import dataclasses
 import gc
 import tracemalloc
 
@@ -5,6 +6,7 @@ import pytest
 
 from benchmarks import accuracy
 from otel_cuda.findings.engine import Engine
+from otel_cuda.findings.rules import RULES
 from otel_cuda.findings.thresholds import Thresholds
 from otel_cuda.signals.sample import Stall
 from otel_cuda.signals.subject import subject_of
@@ -103,6 +105,31 @@ def test_starvation_on_a_crowded_node_does_not_blame_the_limit():
     assert "limit" not in verdict.sentence
 
 
+def test_a_thread_that_spins_in_its_waits_is_not_starved():
+    found = events(*incident(demand=500, back_pressure=0.97, throttled=0.5))
+    assert "cpu_starvation" not in [event.finding.type for event in found]
+
+
+def test_a_wait_behind_a_collective_may_be_a_barrier_for_ten_minutes():
+    def barrier(seconds):
+        def stall(time):
+            return Stall(time - 60, "cuStreamSynchronize", "fill", 77)
+
+        waiting = stretch(JOB, 60, 60 + seconds, **NO_WORK | {"back_pressure": 1}, stall=stall)
+        (opened,) = events(stretch(JOB, 0, 60, kernel="ncclDevKernel_AllReduce"), waiting)
+        return opened.finding.confidence, opened.finding.verdict.fault
+
+    assert barrier(60) == ("medium", "environment")
+    assert barrier(660) == (None, "environment")
+
+
+def test_a_rule_that_raises_stops_no_other(monkeypatch, caplog):
+    broken = dataclasses.replace(RULES[0], judge=lambda _: 1 / 0)
+    monkeypatch.setattr("otel_cuda.findings.engine.RULES", [broken, *RULES[1:]])
+    only(events(*incident(**LOGGING)), "host_copy_regression")
+    assert caplog.text.count("has failed") == 1
+
+
 @pytest.mark.parametrize(("kernel", "fault"), [("spin", "application"), ("ncclAll", "environment")])
 def test_a_hang_needs_no_baseline_and_is_not_idleness(kernel, fault):
     def stall(time):
@@ -125,6 +152,8 @@ def test_a_hang_needs_no_baseline_and_is_not_idleness(kernel, fault):
         ("CUDA_ERROR_OUT_OF_MEMORY", 5, "application"),
         ("CUDA_ERROR_ILLEGAL_ADDRESS", 0.2, "application"),
         ("cudaErrorECCUncorrectable", 0.2, "environment"),
+        ("CUDA_ERROR_CONTAINED", 0.2, "environment"),
+        ("CUDA_ERROR_MPS_CLIENT_TERMINATED", 0.2, "environment"),
     ],
 )
 def test_errors_are_named(error, per_second, fault):
@@ -163,6 +192,10 @@ def test_a_gpu_is_paid_for_once_and_is_not_idle_while_anyone_uses_it():
     found = events(first, second, gpu_hour_price=3)
     assert [event.finding.verdict.figures["finding.idle.cost"] for event in found] == [1.5, 1.5]
     assert events(first, stretch(JOB, 0, 3600, 60)) == []
+
+
+def test_a_gpu_that_an_opted_out_pod_keeps_busy_is_not_idle():
+    assert events(stretch(CHAT, 0, 3600, 60, **NO_WORK | {"contention": 1})) == []
 
 
 def test_a_slowdown_that_fits_nothing_says_what_changed():

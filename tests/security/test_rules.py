@@ -56,6 +56,9 @@ def test_who_may_use_a_gpu():
     assert bases(Policy(), requested_gpu=False) == [("no_gpu_request", "high")]
     assert bases(policy(needs_gpu_request=False), requested_gpu=False) == []
     assert bases(Policy(), requested_gpu=None) == []
+    for namespace, expected in ("gpu-operator", []), ("prod", [("no_gpu_request", "high")]):
+        validator = pod("nvidia-cuda-validator-x7k2p", **{"k8s.namespace.name": namespace})
+        assert bases(Policy(), requested_gpu=False, subject=validator) == expected
 
 
 @pytest.mark.parametrize(

@@ -21,9 +21,12 @@ _WORKLOAD = (
 )
 _AGENT = "The agent on {{ or $labels.host_name $labels.instance }}"
 
+# What rests on the shape of a workload's calls alone has medium confidence, and wakes nobody.
+_PAGES_IF_SURE = '{{ if eq $labels.finding_confidence "medium" }}warning{{ else }}critical{{ end }}'
+
 # By type: the alert, its severity, and what the workload does.
 _FINDINGS = {
-    "gpu_hang": ("CudaGpuHang", "critical", "is in a GPU wait that does not end"),
+    "gpu_hang": ("CudaGpuHang", _PAGES_IF_SURE, "is in a GPU wait that does not end"),
     "error_burst": ("CudaErrorBurst", "warning", "has a burst of CUDA errors, or a fatal one"),
     "cpu_starvation": ("CudaCpuStarvation", "warning", "lacks the CPU to feed its GPU"),
     "gpu_contention": ("CudaGpuContention", "warning", "is slowed by a neighbour on its GPU"),
@@ -37,18 +40,18 @@ _FINDINGS = {
     "idle_gpu": ("CudaIdleGpu", "info", "holds a GPU and gives it no work"),
     "unauthorized_workload": (
         "CudaUnauthorizedWorkload",
-        "critical",
+        _PAGES_IF_SURE,
         "uses a GPU that it is not allowed to use",
     ),
     "unauthorized_kernel": (
         "CudaUnauthorizedKernel",
-        "critical",
+        _PAGES_IF_SURE,
         "launched a kernel that is not on its allow-list",
     ),
-    "crypto_mining": ("CudaCryptoMining", "critical", "looks like a crypto miner"),
+    "crypto_mining": ("CudaCryptoMining", _PAGES_IF_SURE, "looks like a crypto miner"),
     "data_exfiltration": (
         "CudaDataExfiltration",
-        "critical",
+        _PAGES_IF_SURE,
         "copies far more off its GPU than is usual or allowed",
     ),
 }

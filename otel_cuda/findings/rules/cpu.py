@@ -26,6 +26,9 @@ def judge(case: Case) -> Verdict | None:
     queued = recent.cpu_wait_seconds / recent.seconds
     is_lowered = 0 < recent.cpu_limit < (before.cpu_limit or float("inf"))
     fall = demand_change(recent.demand, expected)
+    # A thread that spins while it waits uses up its quota, and loses nothing by that.
+    if recent.back_pressure >= _GPU_BOUND and not is_lowered:
+        return None
     if throttled >= queued / 2 or (is_lowered and throttled):
         limit = (
             f"its limit of {units.cpus(recent.cpu_limit)}" if recent.cpu_limit else "a CPU limit"

@@ -3,6 +3,7 @@
 import re
 
 from otel_cuda import units
+from otel_cuda.cuda.error_names import FATAL_ERRORS
 from otel_cuda.findings.case import Case
 from otel_cuda.findings.finding import Fault, Verdict
 from otel_cuda.signals.sample import largest
@@ -10,10 +11,10 @@ from otel_cuda.signals.sample import largest
 # Each matches both the driver's and the runtime's spelling of a name.
 _BAD_KERNEL = re.compile(
     r"ILLEGAL_?(ADDRESS|INSTRUCTION)|MISALIGNED|LAUNCH_?(FAIL|TIMEOUT)|ASSERT"
-    r"|HARDWARE_?STACK|INVALID_?(PC|ADDRESS_?SPACE)",
+    r"|HARDWARE_?STACK|INVALID_?(PC|ADDRESS_?SPACE)|TENSOR_?MEMORY_?LEAK",
     re.IGNORECASE,
 )
-_BAD_HARDWARE = re.compile(r"UNCORRECTABLE", re.IGNORECASE)
+_BAD_HARDWARE = re.compile(r"UNCORRECTABLE|CONTAINED", re.IGNORECASE)
 _BAD_NODE = re.compile(
     r"NO_?DEVICE|UNAVAILABLE|SYSTEM_?(NOT_?READY|DRIVER)|INSUFFICIENT_?DRIVER|MPS", re.IGNORECASE
 )
@@ -26,7 +27,7 @@ def judge(case: Case) -> Verdict | None:
     if not recent.errors:
         return None
     count = recent.error_count
-    fatal = [n for n in recent.errors if _BAD_KERNEL.search(n) or _BAD_HARDWARE.search(n)]
+    fatal = [n for n in recent.errors if _is_fatal(n)]
     expected = None
     if usual:
         high = usual.high
@@ -56,6 +57,10 @@ def judge(case: Case) -> Verdict | None:
         },
         since=next(sample.start for sample in case.history.window if sample.errors),
     )
+
+
+def _is_fatal(name: str) -> bool:
+    return name in FATAL_ERRORS or bool(_BAD_KERNEL.search(name) or _BAD_HARDWARE.search(name))
 
 
 def _advice(name: str, *, is_shared: bool) -> tuple[Fault, str]:

@@ -5,6 +5,11 @@ from otel_cuda.cuda.kernel_names import short_kernel
 from otel_cuda.findings.case import Case
 from otel_cuda.findings.finding import Fault, Verdict
 
+# How long before a wait the collective that it is behind may have been queued.
+_QUEUED_SECONDS = 15.0
+# PyTorch itself gives up on a collective after this long.
+_LONGEST_BARRIER_SECONDS = 600.0
+
 
 def judge(case: Case) -> Verdict | None:
     recent = case.history.recent
@@ -18,8 +23,13 @@ def judge(case: Case) -> Verdict | None:
     kernel = short_kernel(stall.kernel) if stall.kernel else None
     cause = f"{who} has been in {stall.function} for {units.period(stall.seconds)}"
     # A collective waits for its peers, so the rank that shows the hang rarely caused it.
+    since = recent.end - stall.seconds
     is_collective = "nccl" in (kernel or "").lower()
-    if is_collective:
+    is_collective |= case.history.last_collective > since - _QUEUED_SECONDS
+    may_be_barrier = is_collective and stall.seconds < _LONGEST_BARRIER_SECONDS
+    if may_be_barrier:
+        next_step = "unless another rank is saving a checkpoint, find the one that has stopped"
+    elif is_collective:
         next_step = "find the rank that has stopped or cannot be reached, then restart the job"
     else:
         next_step = (
@@ -35,6 +45,7 @@ def judge(case: Case) -> Verdict | None:
             "thread.id": stall.thread,
             "cuda.kernel.name": stall.kernel,
             "finding.wait.seconds": stall.seconds,
+            "finding.confidence": "medium" if may_be_barrier else None,
         },
-        since=recent.end - stall.seconds,
+        since=since,
     )

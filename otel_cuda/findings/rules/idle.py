@@ -11,6 +11,7 @@ def judge(case: Case) -> Verdict | None:
     since = max(
         each.last_work for each in (history, *case.neighbours) if each.has_worked or each is history
     )
+    since = max(since, history.last_contended)
     seconds = recent.end - since
     if seconds < case.thresholds.idle_seconds or not _holds_gpu(history):
         return None

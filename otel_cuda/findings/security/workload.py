@@ -6,6 +6,9 @@ from operator import attrgetter
 from otel_cuda.findings.finding import FindingType
 from otel_cuda.findings.security.alarm import Alarm, Confidence, Sighting
 from otel_cuda.policy.model import Terms, is_unplaced
+from otel_cuda.signals.sample import Sample
+
+_OPERATOR_NAMESPACES = ("gpu-operator", "nvidia-gpu-operator")
 
 
 def judge(sighting: Sighting, terms: Terms) -> Iterator[Alarm]:
@@ -20,7 +23,7 @@ def judge(sighting: Sighting, terms: Terms) -> Iterator[Alarm]:
         basis = "policy"
         where = "where the policy forbids it" if terms.origin else "and is not listed in the policy"
         next_step = "find out who started it, then stop it or allow it in the policy"
-    elif sighting.requested_gpu is False and terms.needs_gpu_request:
+    elif sighting.requested_gpu is False and terms.needs_gpu_request and not _is_validator(sample):
         basis, where = "no_gpu_request", "in a pod that was given no GPU"
         next_step = (
             "look for a privileged container or NVIDIA_VISIBLE_DEVICES in the pod, then stop it "
@@ -46,3 +49,11 @@ def judge(sighting: Sighting, terms: Terms) -> Iterator[Alarm]:
             },
             since=sample.start,
         )
+
+
+def _is_validator(sample: Sample) -> bool:
+    """NVIDIA's GPU Operator tries each node from a pod that asks for no GPU. Anyone can name a pod
+    so, but not put it in the operator's namespace."""
+    resource = sample.subject.resource
+    is_named = str(resource.get("k8s.pod.name")).startswith("nvidia-cuda-validator-")
+    return is_named and resource.get("k8s.namespace.name") in _OPERATOR_NAMESPACES

@@ -11,7 +11,8 @@ groups:
       hw_id, finding_type, finding_confidence) (max_over_time(gpu_cuda_finding_active_ratio{finding_type="gpu_hang"}[2m]))
       > 0))
     labels:
-      severity: critical
+      severity: '{{ if eq $labels.finding_confidence "medium" }}warning{{ else }}critical{{
+        end }}'
     annotations:
       summary: '{{ if $labels.k8s_pod_name }}Pod {{ $labels.k8s_namespace_name }}/{{ $labels.k8s_pod_name
         }}{{ else if $labels.process_pid }}Process {{ $labels.process_pid }}{{ else }}Workload
@@ -141,7 +142,8 @@ groups:
       (job, instance) ((max by (job, instance, hw_id, finding_type, finding_confidence) (max_over_time(gpu_cuda_finding_active_ratio{finding_type="unauthorized_workload",
       finding_confidence!="low"}[2m])) > 0))
     labels:
-      severity: critical
+      severity: '{{ if eq $labels.finding_confidence "medium" }}warning{{ else }}critical{{
+        end }}'
     annotations:
       summary: '{{ if $labels.k8s_pod_name }}Pod {{ $labels.k8s_namespace_name }}/{{ $labels.k8s_pod_name
         }}{{ else if $labels.process_pid }}Process {{ $labels.process_pid }}{{ else }}Workload
@@ -157,7 +159,8 @@ groups:
       (job, instance) ((max by (job, instance, hw_id, finding_type, finding_confidence) (max_over_time(gpu_cuda_finding_active_ratio{finding_type="unauthorized_kernel",
       finding_confidence!="low"}[2m])) > 0))
     labels:
-      severity: critical
+      severity: '{{ if eq $labels.finding_confidence "medium" }}warning{{ else }}critical{{
+        end }}'
     annotations:
       summary: '{{ if $labels.k8s_pod_name }}Pod {{ $labels.k8s_namespace_name }}/{{ $labels.k8s_pod_name
         }}{{ else if $labels.process_pid }}Process {{ $labels.process_pid }}{{ else }}Workload
@@ -173,7 +176,8 @@ groups:
       (job, instance) ((max by (job, instance, hw_id, finding_type, finding_confidence) (max_over_time(gpu_cuda_finding_active_ratio{finding_type="crypto_mining",
       finding_confidence!="low"}[2m])) > 0))
     labels:
-      severity: critical
+      severity: '{{ if eq $labels.finding_confidence "medium" }}warning{{ else }}critical{{
+        end }}'
     annotations:
       summary: '{{ if $labels.k8s_pod_name }}Pod {{ $labels.k8s_namespace_name }}/{{ $labels.k8s_pod_name
         }}{{ else if $labels.process_pid }}Process {{ $labels.process_pid }}{{ else }}Workload
@@ -189,7 +193,8 @@ groups:
       (job, instance) ((max by (job, instance, hw_id, finding_type, finding_confidence) (max_over_time(gpu_cuda_finding_active_ratio{finding_type="data_exfiltration",
       finding_confidence!="low"}[2m])) > 0))
     labels:
-      severity: critical
+      severity: '{{ if eq $labels.finding_confidence "medium" }}warning{{ else }}critical{{
+        end }}'
     annotations:
       summary: '{{ if $labels.k8s_pod_name }}Pod {{ $labels.k8s_namespace_name }}/{{ $labels.k8s_pod_name
         }}{{ else if $labels.process_pid }}Process {{ $labels.process_pid }}{{ else }}Workload
