@@ -13,6 +13,7 @@ struct pt_regs {
 #define REGISTER_ARGUMENTS 6
 #define FIRST_STACK_ARGUMENT(registers) ((registers)->sp + 8)
 #define RESULT(registers) ((u32)(registers)->ax)
+#define INSTRUCTION(registers) ((registers)->ip)
 #else
 struct pt_regs {
     u64 x[31], sp, pc;
@@ -20,6 +21,7 @@ struct pt_regs {
 #define REGISTER_ARGUMENTS 8
 #define FIRST_STACK_ARGUMENT(registers) ((registers)->sp)
 #define RESULT(registers) ((u32)(registers)->x[0])
+#define INSTRUCTION(registers) ((registers)->pc)
 #endif
 
 INLINE const volatile u64 *argument_register(const volatile struct pt_regs *registers, u32 position)

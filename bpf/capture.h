@@ -54,16 +54,20 @@ INLINE bool is_captured(const struct thread *thread, struct site site, u64 strea
 INLINE void hand_over(const struct thread *thread, const struct capture *capture, u64 handle)
 {
     struct graph *graph = handle ? any_graph(thread, handle) : NULL;
-    struct graph_note *note =
-        reserve_graph_note(thread, ACTION_END_CAPTURE, handle, capture->began_ns);
     if (graph) {
-        bool has_gaps = capture->has_gaps || thread->muted || misses_launches(thread) || !note;
+        bool has_gaps = capture->has_gaps || thread->muted || misses_launches(thread);
         graph->is_known = !has_gaps && (graph->is_known || !capture->is_to_graph);
         graph->kernels += capture->kernels;
         graph->last_kernel = capture->last_kernel;
     }
-    if (!note)
+    // Linux 5.10 takes a note that is tested twice for one that may leak.
+    struct graph_note *note =
+        reserve_graph_note(thread, ACTION_END_CAPTURE, handle, capture->began_ns);
+    if (!note) {
+        if (graph)
+            graph->is_known = false;
         return;
+    }
     note->launches = capture->kernels;
     SUBMIT_NOTE(note, false);
 }
@@ -74,6 +78,7 @@ INLINE void change_captures(s32 change)
     if (!process)
         return;
     ATOMIC_ADD(process->captures, change);
+    process->status.captures_begun += change > 0;
     publish_process_change();
 }
 

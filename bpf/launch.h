@@ -82,6 +82,19 @@ GLOBAL int count_kernel_without_cell(u64 handle, u64 grid, u64 block)
     return count_kernel_without_shape(handle);
 }
 
+// A library that stands in front of the driver under its name, as for GPU sharing, is probed too.
+// The call that it passes on is the same function's with the same first argument, at another
+// address.
+INLINE bool is_passed_on(struct thread *thread, const struct pt_regs *registers, struct site site)
+{
+    u64 first = argument(registers, 1), address = INSTRUCTION(registers);
+    bool passed_on = thread->launch_site.function == site.function && thread->launch_address &&
+                     thread->launch_address != address && thread->launch_argument == first;
+    thread->launch_address = passed_on ? 0 : address;
+    thread->launch_argument = first;
+    return passed_on;
+}
+
 // A function has two links while the agent replaces one. The kernel runs the newer first.
 INLINE bool is_repeat(struct thread *thread, struct site site)
 {
@@ -186,7 +199,8 @@ SECTION("uprobe") int launch_enter(struct pt_regs *registers)
 {
     struct site site = site_of(registers);
     struct thread *thread = calling_thread_even_if_muted();
-    if (!thread || is_repeat(thread, site) || thread->launch_mode == LAUNCH_MODE_PAUSED)
+    if (!thread || is_passed_on(thread, registers, site) || is_repeat(thread, site) ||
+        thread->launch_mode == LAUNCH_MODE_PAUSED)
         return 0;
     if (thread->muted)
         return count_muted_work();

@@ -140,6 +140,14 @@ GLOBAL int count_memory(u32 result)
         return add_allocation(READ_USER(u64, call->subject) | PHYSICAL_TAG, call->size,
                               (u8)((location >> 32) + 1));
     }
+    case ACTION_RETAIN_PHYSICAL: {
+        struct handle_key key = {thread->status.process,
+                                 READ_USER(u64, call->subject) | PHYSICAL_TAG};
+        struct allocation *retained = bpf_map_lookup_elem(&allocations, &key);
+        if (retained)
+            ATOMIC_ADD(retained->references, 1);
+        return 0;
+    }
     case ACTION_RELEASE_PHYSICAL:
         drop_reference(thread, call->subject | PHYSICAL_TAG);
         return 0;

@@ -26,11 +26,10 @@ SECTION("iter/task") int list_registers(struct task_iteration *iteration)
     struct thread_registers found = {
         .tid = visible_id(task),
         .stack = saved.sp,
+        .instruction = INSTRUCTION(&saved),
 #ifdef TARGET_X86_64
-        .instruction = saved.ip,
         .frame = saved.bp,
 #else
-        .instruction = saved.pc,
         .frame = saved.x[29],
         .link = saved.x[30],
 #endif

@@ -78,6 +78,8 @@ struct thread {
     struct site launch_site;
     u64 cell_seed;
     u64 call_run_delay_ns;
+    u64 launch_address;
+    u64 launch_argument;
     u64 launch_stream;
     u64 fastest_launch_ns;
     u64 pending_bytes;

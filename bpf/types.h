@@ -37,6 +37,7 @@ enum action {
     ACTION_ALLOCATE_PITCHED,
     ACTION_FREE,
     ACTION_CREATE_PHYSICAL,
+    ACTION_RETAIN_PHYSICAL,
     ACTION_RELEASE_PHYSICAL,
     ACTION_MAP,
     ACTION_UNMAP,
@@ -213,7 +214,7 @@ struct process_status {
     u32 pid; // In the agent's PID namespace, as are thread ids.
     u32 epoch;
     s32 allocations; // Its entries in the map of that name.
-    u8 padding[4];
+    u32 captures_begun;
 };
 
 // How far the agent has excluded a process.

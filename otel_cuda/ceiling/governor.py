@@ -2,7 +2,6 @@
 
 import dataclasses
 import logging
-import time
 from collections import Counter, defaultdict, deque
 from dataclasses import dataclass, field
 
@@ -12,6 +11,7 @@ from otel_cuda.ceiling.plan import Load, Plan, plan_for
 from otel_cuda.ceiling.restraint import Exposure, Restraint
 from otel_cuda.identity.directory import Directory
 from otel_cuda.identity.process import Process
+from otel_cuda.linux import probe_clock_ns
 from otel_cuda.probes import abi
 from otel_cuda.probes.launch_links import LaunchLinks
 from otel_cuda.probes.readings import Reading, Readings
@@ -52,7 +52,7 @@ class Governor:
         self._launches = launches
         self._readings = readings
         self._directory = directory
-        self._previous_ns = time.monotonic_ns()
+        self._previous_ns = probe_clock_ns()
         self._governed: dict[int, _Governed] = {}
         self._glanced_ns = self._previous_ns
         self._launched: Counter[int] = Counter()
@@ -60,7 +60,7 @@ class Governor:
 
     def is_overspent(self) -> bool:
         """Whether the probes have cost some process more than its share since the last reading."""
-        now = time.monotonic_ns()
+        now = probe_clock_ns()
         if now - self._glanced_ns < _GLANCE_NS or not self._directory.owners:
             return False
         self._glanced_ns = now

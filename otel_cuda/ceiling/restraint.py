@@ -7,6 +7,7 @@ from collections import Counter, deque
 from typing import NamedTuple
 
 from otel_cuda.ceiling.plan import Plan
+from otel_cuda.linux import probe_clock_ns
 from otel_cuda.probes import abi
 from otel_cuda.probes.launch_links import LaunchLinks, Restriction
 from otel_cuda.probes.readings import Readings
@@ -16,6 +17,8 @@ _SHORTEST_WINDOW_SECONDS = 0.01
 # Removing perf uprobes takes most of a second, in which they cost and count nothing.
 _PERF_WINDOW_SECONDS = 0.5
 _CHECK_SECONDS = 0.1
+# A graph is known only if every captured launch was seen, and a server captures many in a row.
+_CAPTURE_SECONDS = 10.0
 
 
 class Exposure(NamedTuple):
@@ -38,6 +41,7 @@ class Restraint:
         self._readings = readings
         self._restriction = Restriction.NONE
         self._ending = False
+        self._capturing_until = time.monotonic() + _CAPTURE_SECONDS * bool(process.captures_begun)
         self._changes: deque[tuple[int, bool | None]] = deque([(since_ns, True)])
         """From when launches were probed or not, and with None, when the process ended."""
         self._thread = threading.Thread(target=self._run, name="restraint", daemon=True)
@@ -64,7 +68,7 @@ class Restraint:
     def _run(self) -> None:
         try:
             while not self._ending:
-                if (duty := self.plan.duty) < 1:
+                if (duty := self.plan.duty) < 1 and time.monotonic() >= self._capturing_until:
                     self._sample_once(duty)
                 else:
                     self._count_all()
@@ -97,6 +101,8 @@ class Restraint:
         ended = time.monotonic()
         self._launches.close_window(self._process.pid)
         trapped = (ended if quick else time.monotonic()) - began
+        if time.monotonic() < self._capturing_until:
+            return
         # At random, so that a workload's own rhythm cannot fall in or out of every window.
         pause = trapped * (1 / duty - 1) * random.SystemRandom().uniform(0.5, 1.5)
         self._sleep(began + trapped + pause - time.monotonic())
@@ -107,7 +113,7 @@ class Restraint:
 
     def _set_mode(self, mode: abi.LaunchMode | None) -> None:
         changed_ns = self._readings.set_launch_mode(self._process.id, mode)
-        if self._readings.is_running(self._process.id):
+        if self._readings.status(self._process.id):
             self._changes.append((changed_ns, mode is not abi.LaunchMode.PAUSED))
         else:
             self._note_exit()
@@ -116,9 +122,12 @@ class Restraint:
         until = time.monotonic() + seconds
         while not self._ending and (left := until - time.monotonic()) > 0:
             time.sleep(min(left, _CHECK_SECONDS))
-            if not self._readings.is_running(self._process.id):
+            if not (status := self._readings.status(self._process.id)):
                 self._note_exit()
+            elif status.captures_begun != self._process.captures_begun:
+                self._process, self._capturing_until = status, time.monotonic() + _CAPTURE_SECONDS
+                return
 
     def _note_exit(self) -> None:
         self._ending = True
-        self._changes.append((time.monotonic_ns(), None))
+        self._changes.append((probe_clock_ns(), None))

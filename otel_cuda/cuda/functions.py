@@ -55,6 +55,7 @@ class Action(Enum):
     ALLOCATE_PITCHED = auto()  # address out, pitch out, rows
     FREE = auto()  # address
     CREATE_PHYSICAL = auto()  # handle out, properties, bytes
+    RETAIN_PHYSICAL = auto()  # handle out
     RELEASE_PHYSICAL = auto()  # handle
     MAP = auto()  # address, handle, bytes
     UNMAP = auto()  # address, -, bytes
@@ -213,6 +214,7 @@ _TABLE: dict[Family, list[_Row]] = {
         ("cuMemFree_v2", Action.FREE, "subject", SyncKind.MEMORY),
         ("cuMemFreeAsync*", Action.FREE, "subject stream"),
         ("cuMemCreate", Action.CREATE_PHYSICAL, "subject size object"),
+        ("cuMemRetainAllocationHandle", Action.RETAIN_PHYSICAL, "subject"),
         ("cuMemRelease", Action.RELEASE_PHYSICAL, "subject"),
         ("cuMemMap", Action.MAP, "subject size _ object"),
         ("cuMemUnmap", Action.UNMAP, "subject size", SyncKind.MEMORY),

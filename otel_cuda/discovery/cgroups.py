@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import os
 import re
 from collections.abc import Iterable
@@ -82,6 +83,12 @@ def cpu_directory(pid: int) -> Path | None:
         return None
     relative = Path(path).relative_to(mount[0])
     return None if ".." in relative.parts else mount[1] / relative
+
+
+def with_parents(directory: Path) -> list[Path]:
+    """A pod's limit, or a Slurm job's, is on a cgroup above the process's own."""
+    above = itertools.takewhile(lambda parent: (parent / "cpu.stat").exists(), directory.parents)
+    return [directory, *above]
 
 
 def cpu_limit(directory: Path) -> float | None:

@@ -32,7 +32,7 @@ def gpu_access(pid: int) -> GpuAccess:
     """May block on the process's files and memory. Raises OSError if it has gone."""
     variables = None
     with contextlib.suppress(OSError, ElfError):
-        variables = _current_variables(pid, _VARIABLES)
+        variables = current_variables(pid, _VARIABLES)
     present: frozenset[int] = frozenset()
     with contextlib.suppress(FileNotFoundError):
         present = _minors(f"/dev/{name}" for name in os.listdir(f"/proc/{pid}/root/dev"))
@@ -51,7 +51,7 @@ def _open_files(pid: int) -> Iterator[str]:
                 yield os.readlink(f"/proc/{pid}/fd/{descriptor}")
 
 
-def _current_variables(pid: int, prefixes: Collection[bytes]) -> dict[str, str] | None:
+def current_variables(pid: int, prefixes: Collection[bytes]) -> dict[str, str] | None:
     """As getenv would give them: /proc shows nothing that was set after exec."""
     if not (environ := _environ_address(pid)):
         return None

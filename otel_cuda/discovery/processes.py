@@ -62,6 +62,11 @@ def variables(pid: int, names: Collection[bytes]) -> list[bytes]:
     return [entry for entry in entries if entry.partition(b"=")[0] in names]
 
 
+def has_overwritten_environment(pid: int) -> bool:
+    entries = read_proc(pid, "environ").split(b"\0")
+    return len(entries) > 1 and not all(b"=" in entry for entry in entries[:-1])
+
+
 def run_queue_waits(pid: int) -> dict[int, int]:
     """For each thread, the nanoseconds it has been ready to run but had no CPU."""
     try:

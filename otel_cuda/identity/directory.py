@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import time
 import uuid
 from collections.abc import Hashable, Iterable, Mapping
 
@@ -17,6 +16,7 @@ from otel_cuda.identity.placing import Placing
 from otel_cuda.identity.process import Process, announced_process, unannounced_process
 from otel_cuda.identity.resource import Attributes, self_description, workload_resource
 from otel_cuda.identity.workload import Workload
+from otel_cuda.linux import probe_clock_ns
 from otel_cuda.probes import abi
 from otel_cuda.probes.notes import Note
 from otel_cuda.probes.readings import Reading, Readings
@@ -116,7 +116,7 @@ class Directory:
             status = self._readings.processes().get(process)
             self._texts.pop(process, None)
             pid = status.pid if status else 0
-            self.add(unannounced_process(process, pid, time.monotonic_ns()))
+            self.add(unannounced_process(process, pid, probe_clock_ns()))
         return self.owners[process].processes[process]
 
     def gpu(self, process: Process, device: int) -> str | None:
@@ -198,6 +198,7 @@ class Directory:
 
     def _read_process_context(self, workload: Workload) -> None:
         if workload.first.is_running():
+            workload.first.recover_variables()
             workload.published |= process_context_attributes(workload.first.pid)
 
     def _apply_name(self, note: abi.NameNote, text: bytes) -> None:

@@ -12,6 +12,7 @@ from otel_cuda.identity.directory import Directory
 from otel_cuda.identity.gpus.inventory import Inventory
 from otel_cuda.identity.gpus.sources import GpuSources
 from otel_cuda.identity.process import Process, unannounced_process
+from otel_cuda.linux import probe_clock_ns
 from otel_cuda.probes import abi
 
 _NVML_SECONDS = 60.0
@@ -79,7 +80,7 @@ class EarlierProcesses:
             if earlier.process:
                 earlier.process.predates_probes = True
             if earlier.process and earlier.is_adopted:
-                adopted[earlier.process.id] = abi.ProcessStatus(earlier.process.id, pid, 0, 0)
+                adopted[earlier.process.id] = abi.ProcessStatus(earlier.process.id, pid, 0, 0, 0)
         return adopted
 
     def _ask_nvml(self) -> None:
@@ -88,7 +89,7 @@ class EarlierProcesses:
             self._inventory = self._sources.ask_nvml()
 
     def _adopt(self, pid: int) -> Process:
-        now = time.monotonic_ns()
+        now = probe_clock_ns()
         process = unannounced_process((now << abi.Limit.PID_BITS | pid) % 2**64, pid, now)
         self._directory.add(process)
         # Asking is what starts the search for its GPU.

@@ -96,36 +96,37 @@ class Action(IntEnum):
     ALLOCATE_PITCHED = 17
     FREE = 18
     CREATE_PHYSICAL = 19
-    RELEASE_PHYSICAL = 20
-    MAP = 21
-    UNMAP = 22
-    BEGIN_CAPTURE = 23
-    BEGIN_CAPTURE_TO_GRAPH = 24
-    END_CAPTURE = 25
-    CREATE_GRAPH = 26
-    COPY_GRAPH = 27
-    UPDATE_GRAPH = 28
-    DESTROY_GRAPH = 29
-    ADD_NODE = 30
-    READ_NODE = 31
-    SET_NODE = 32
-    ENABLE_NODE = 33
-    DESTROY_NODE = 34
-    RECORD_EVENT = 35
-    WAIT_EVENT = 36
-    NAME_KERNEL = 37
-    ALIAS_KERNEL = 38
-    UNLOAD = 39
-    CREATE_CONTEXT = 40
-    RETAIN_CONTEXT = 41
-    SET_CONTEXT = 42
-    PUSH_CONTEXT = 43
-    POP_CONTEXT = 44
-    CREATE_STREAM = 45
-    GET_UUID = 46
-    GET_WHOLE_GPU_UUID = 47
-    GET_CONTEXT = 48
-    GET_DEVICE = 49
+    RETAIN_PHYSICAL = 20
+    RELEASE_PHYSICAL = 21
+    MAP = 22
+    UNMAP = 23
+    BEGIN_CAPTURE = 24
+    BEGIN_CAPTURE_TO_GRAPH = 25
+    END_CAPTURE = 26
+    CREATE_GRAPH = 27
+    COPY_GRAPH = 28
+    UPDATE_GRAPH = 29
+    DESTROY_GRAPH = 30
+    ADD_NODE = 31
+    READ_NODE = 32
+    SET_NODE = 33
+    ENABLE_NODE = 34
+    DESTROY_NODE = 35
+    RECORD_EVENT = 36
+    WAIT_EVENT = 37
+    NAME_KERNEL = 38
+    ALIAS_KERNEL = 39
+    UNLOAD = 40
+    CREATE_CONTEXT = 41
+    RETAIN_CONTEXT = 42
+    SET_CONTEXT = 43
+    PUSH_CONTEXT = 44
+    POP_CONTEXT = 45
+    CREATE_STREAM = 46
+    GET_UUID = 47
+    GET_WHOLE_GPU_UUID = 48
+    GET_CONTEXT = 49
+    GET_DEVICE = 50
 
 
 class SyncKind(IntEnum):
@@ -299,9 +300,10 @@ class ProcessStatus(NamedTuple):
     pid: int
     epoch: int
     allocations: int
+    captures_begun: int
 
 
-PROCESS_STATUS = Struct("<QIIi4x")
+PROCESS_STATUS = Struct("<QIIiI")
 
 
 class Muting(IntEnum):

@@ -6,13 +6,13 @@ to a probe for each of the others.
 
 import logging
 import threading
-import time
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import BinaryIO
 
 from otel_cuda.discovery.sites import Site
+from otel_cuda.linux import probe_clock_ns
 from otel_cuda.probes import links
 from otel_cuda.probes.links import EVERY_PROCESS, Links
 from otel_cuda.probes.programs import Programs
@@ -86,7 +86,7 @@ class LaunchLinks:
             kept = {p: at for p, at in driver.probed_since_ns.items() if p not in gone}
             was_for_everyone, driver.users = EVERY_PROCESS in driver.entries, users
             spare += self._arrange(driver)
-            since = 0 if was_for_everyone else time.monotonic_ns()
+            since = 0 if was_for_everyone else probe_clock_ns()
             driver.probed_since_ns = dict.fromkeys(users, since) | kept
         links.detach_soon(spare)
 

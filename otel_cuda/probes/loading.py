@@ -62,6 +62,8 @@ def _explain(error: OSError) -> str:
         )
     if error.errno == errno.EPERM:
         return requirements.explain_refusal(error)
+    if error.errno == errno.EMFILE:
+        return requirements.TOO_FEW_FILES
     if error.errno == errno.ENOMEM:
         return "There is no memory for the probes' maps. Raise the agent's memory limit to 256 MiB."
     if not bpf.has_helper(bpf.PROGRAM_KPROBE, _HELPER_RING_RESERVE):

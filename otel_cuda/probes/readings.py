@@ -1,10 +1,10 @@
 """Reads what the kernel has counted since the last time, and deletes what is finished."""
 
-import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 
+from otel_cuda.linux import probe_clock_ns
 from otel_cuda.probes import abi, bpf, open_waits
 from otel_cuda.probes.counters import Counters
 from otel_cuda.probes.notes import Note, decode_note
@@ -73,7 +73,7 @@ class Readings:
         processes = self.processes()
         # Finished waits are read before those in progress, so that none is seen as both.
         counts, kernel_counts = self._counts.increases(), self._kernels.increases()
-        now = time.monotonic_ns()
+        now = probe_clock_ns()
         unseated = list(self._maps["threads"].items())
         threads = [
             abi.ThreadStatus(*abi.THREAD_STATUS.unpack_from(value))
@@ -122,9 +122,11 @@ class Readings:
         """By process: a quick and rough count, which takes nothing from the next reading."""
         return self._kernels.events_in_cells()
 
-    def is_running(self, process: int) -> bool:
+    def status(self, process: int) -> abi.ProcessStatus | None:
+        """None once it has ended."""
         value = self._maps["processes"].get(bpf.u32(process % (1 << abi.Limit.PID_BITS)))
-        return value is not None and abi.PROCESS_STATUS.unpack_from(value)[0] == process
+        found = abi.ProcessStatus(*abi.PROCESS_STATUS.unpack_from(value)) if value else None
+        return found if found and found.id == process else None
 
     def set_launch_mode(self, process: int, mode: abi.LaunchMode | None) -> int:
         """None is the node's own. Returns when it took effect, on the monotonic clock."""
@@ -133,9 +135,9 @@ class Readings:
         else:
             self._maps["launch_modes"].set(bpf.u64(process), bytes([mode]))
         # Read afterwards, the clock would be late by however long another thread held the GIL.
-        now = time.monotonic_ns()
+        now = probe_clock_ns()
         self._publish_change()
-        self._mode_changes[process] = time.monotonic_ns()
+        self._mode_changes[process] = probe_clock_ns()
         return now
 
     def join_group(self, process: int, group: int) -> None:

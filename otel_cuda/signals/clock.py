@@ -2,6 +2,8 @@
 
 import time
 
+from otel_cuda.linux import probe_clock_ns
+
 _SAMPLES = 3
 
 
@@ -12,7 +14,7 @@ def wall_offset_ns() -> int:
 
 
 def _bracket() -> tuple[int, int]:
-    before, wall, after = time.monotonic_ns(), time.time_ns(), time.monotonic_ns()
+    before, wall, after = probe_clock_ns(), time.time_ns(), probe_clock_ns()
     return after - before, wall - (before + after) // 2
 
 

@@ -1,6 +1,5 @@
 """Turns each reading of the kernel's maps into an interval, and releases what has ended."""
 
-import time
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
@@ -9,6 +8,7 @@ from otel_cuda.cuda.functions import FUNCTIONS
 from otel_cuda.identity.directory import Directory
 from otel_cuda.identity.process import Process
 from otel_cuda.identity.workload import Workload
+from otel_cuda.linux import probe_clock_ns
 from otel_cuda.probes import abi
 from otel_cuda.probes.readings import Reading, Readings
 from otel_cuda.signals.caller import Caller
@@ -54,7 +54,7 @@ class Collector:
         self._contention = Contention(directory)
         self._blocking_copy_ns = blocking_copy_ns
         self._clock = IntervalClock()
-        self._previous_ns = time.monotonic_ns()
+        self._previous_ns = probe_clock_ns()
         self._states: dict[Workload, _WorkloadState] = {}
         self._totals: dict[Process, defaultdict[int, DeviceTotals]] = {}
         self._busy_ns: dict[abi.OccupancyKey, int] = {}

@@ -12,8 +12,8 @@ class HostCpu:
     def __init__(self, workload: Workload) -> None:
         self._workload = workload
         self._waits: dict[int, dict[int, int]] = {}
-        self._cgroup: Path | None = None
-        self._throttled: int | None = None
+        self._cgroups: list[Path] = []
+        self._throttled: dict[Path, int] = {}
 
     def run_queue_wait_ns(self) -> int:
         before = self._waits
@@ -30,16 +30,16 @@ class HostCpu:
         )
 
     def limit(self) -> float | None:
-        """In CPUs. Call it after `throttled_ns`, which finds the cgroup."""
-        return cgroups.cpu_limit(self._cgroup) if self._cgroup else None
+        """The tightest, in CPUs. Call it after `throttled_ns`, which finds the cgroups."""
+        return min(filter(None, map(cgroups.cpu_limit, self._cgroups)), default=None)
 
     def throttled_ns(self) -> int | None:
-        """None if the workload's cgroup cannot be seen."""
-        if self._cgroup is None:
+        """In the cgroup that was held back most. None if the workload's cannot be seen."""
+        if not self._cgroups:
             running = (p for p in self._workload.processes.values() if p.is_running())
-            self._cgroup = next((cgroups.cpu_directory(p.pid) for p in running), None)
-        total = cgroups.throttled_ns(self._cgroup) if self._cgroup else None
-        if total is None:
-            return None
-        before, self._throttled = self._throttled, total
-        return 0 if before is None else max(total - before, 0)
+            own = next((cgroups.cpu_directory(p.pid) for p in running), None)
+            self._cgroups = cgroups.with_parents(own) if own else []
+        before, totals = self._throttled, {c: cgroups.throttled_ns(c) for c in self._cgroups}
+        self._throttled = {cgroup: ns for cgroup, ns in totals.items() if ns is not None}
+        increases = (max(ns - before.get(c, ns), 0) for c, ns in self._throttled.items())
+        return max(increases, default=None)

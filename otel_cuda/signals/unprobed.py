@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 from otel_cuda.identity.directory import Directory
 from otel_cuda.identity.earlier import EarlierProcess, EarlierProcesses
 from otel_cuda.identity.process import Process
+from otel_cuda.linux import probe_clock_ns
 from otel_cuda.probes.readings import Reading
 from otel_cuda.signals.interval import OngoingWait, WorkloadInterval
 from otel_cuda.signals.unprobed_waits import UnprobedWait, UnprobedWaits
@@ -30,7 +31,7 @@ class Unprobed:
         self._earlier.begin(start_ticks)
         self._adopting_until = time.monotonic() + _ADOPTING_SECONDS
         for pid, ticks in start_ticks.items() if may_look else ():
-            self._waits.look(pid, ticks, time.monotonic_ns())
+            self._waits.look(pid, ticks, probe_clock_ns())
 
     @property
     def is_adopting(self) -> bool:

@@ -76,3 +76,19 @@ def test_mapped_memory_is_held_until_released_and_unmapped(run_agent, node, tele
     assert telemetry.total_by("gpu.cuda.memory.copies", "cuda.memcpy.kind") == {
         "MemcpyHostToDevice": 64
     }
+
+
+def test_a_retained_handle_needs_one_more_release(run_agent, node, telemetry):
+    body = """
+        import struct
+        gpu, size = Gpu(), 2 << 20
+        start = gpu.create("cuMemAddressReserve", size, 0, 0, 0)
+        handle = gpu.create("cuMemCreate", size, struct.pack("IIIi16x", 1, 0, 1, 0), 0)
+        gpu.check("cuMemMap", start, size, 0, handle, 0)
+        gpu.check("cuMemRelease", gpu.create("cuMemRetainAllocationHandle", start))
+        gpu.check("cuMemUnmap", start, size)
+        pause()
+        gpu.check("cuMemRelease", handle)
+        pause()
+    """
+    usage_after_each_step(run_agent, node, telemetry, body, [2 * MIB, 0])

@@ -142,3 +142,28 @@ def test_a_burst_is_restrained_before_the_next_reading_is_due(launcher, run_agen
     # What the early reading took is reported too.
     (tally,) = node.tallies()
     assert telemetry.count("gpu.cuda.sync.duration") == tally.calls["cuStreamSynchronize"]
+
+
+def test_a_sampled_process_that_captures_graphs_is_seen_whole(run_agent, node, telemetry):
+    job = script("""
+        import select
+        gpu = Gpu()
+        stream, kernel = gpu.stream(), gpu.kernel("eager")
+        while not select.select([sys.stdin], [], [], 0)[0]:
+            gpu.launch(kernel)
+        for name in "first", "later":
+            gpu.check("cuStreamBeginCapture_v2", stream, 0)
+            for _ in range(20):
+                gpu.launch(gpu.kernel(name), stream=stream)
+                time.sleep(0.05)
+            graph = ctypes.c_uint64()
+            gpu.check("cuStreamEndCapture", stream, ctypes.byref(graph))
+            time.sleep(1)
+        executable = gpu.create("cuGraphInstantiateWithFlags", graph.value, 0)
+        gpu.check("cuGraphLaunch", executable, stream)
+    """)
+    agent = run_agent("--max-overhead", "0.5", "--", *job, env=node.environment)
+    wait_until(lambda: sampled_points(telemetry, {}), "sampling")
+    resume(agent.process)
+    agent.finish()
+    assert telemetry.total("gpu.cuda.graph.kernels") == pytest.approx(20, abs=0.5)

@@ -22,6 +22,7 @@ struct physical_memory {
     uint64_t size;
     int device;
     unsigned mappings;
+    unsigned retained; // Releases that it takes, beyond the first.
     bool released;
 };
 
@@ -94,8 +95,21 @@ static bool is_held(const struct physical_memory *physical)
 static result release(struct physical_memory *physical)
 {
     REQUIRE(is_held(physical), INVALID_VALUE);
-    physical->released = true;
+    if (physical->retained)
+        physical->retained--;
+    else
+        physical->released = true;
     destroy_if_unused(physical);
+    return SUCCESS;
+}
+
+static result retain(struct physical_memory **physical, uint64_t address)
+{
+    const struct region *region = region_at(&known_memory, address);
+    REQUIRE(region && region->kind == REGION_MAPPED, INVALID_VALUE);
+    TRY(STORE(physical, region->physical));
+    region->physical->retained += !region->physical->released;
+    region->physical->released = false;
     return SUCCESS;
 }
 
@@ -158,3 +172,5 @@ EXPORT(cuMemSetAccess, , 10020, NEEDS_INIT,
 EXPORT(cuMemGetAllocationGranularity, , 10020, NEEDS_INIT,
        (size_t *granularity, const struct properties *properties, int option),
        STORE(granularity, GRANULARITY));
+EXPORT(cuMemRetainAllocationHandle, , 11000, NEEDS_INIT,
+       (struct physical_memory * *physical, uint64_t address), retain(physical, address));
