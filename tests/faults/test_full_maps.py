@@ -86,7 +86,7 @@ def test_when_many_fill_the_counters_the_rest_is_counted_as_lost(
     assert_is_exact(telemetry, "afterwards", 50)
 
 
-def test_a_graph_with_more_kernels_than_fit_is_unverified(node_agent, job, telemetry, tmp_path):
+def test_a_graph_with_more_kernels_than_fit_hides_none(node_agent, job, telemetry, tmp_path):
     policy = tmp_path / "policy.yaml"
     policy.write_text("version: 1\nworkloads: [{service: greedy, kernels: step_*}]")
     padded = """
@@ -106,7 +106,8 @@ def test_a_graph_with_more_kernels_than_fit_is_unverified(node_agent, job, telem
     found = [
         (e.attributes["finding.type"], e.attributes["finding.basis"]) for e in telemetry.events
     ]
-    assert found == [("unauthorized_kernel", "unverified")]
+    assert found == [("unauthorized_kernel", "allow_list")]
+    assert telemetry.events[0].attributes["cuda.kernel.name"] == "implant"
 
 
 def test_a_process_cannot_take_every_allocation(node_agent, job, telemetry):
