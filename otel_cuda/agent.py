@@ -4,10 +4,12 @@ import errno
 import functools
 import logging
 import math
+import os
 import select
 import sys
 import time
 from collections.abc import Callable
+from typing import NoReturn
 
 from otel_cuda import sources, startup
 from otel_cuda.ceiling.governor import Governor
@@ -282,14 +284,17 @@ class Agent:
         self._drain()
 
 
-def run_agent(settings: Settings, command: Command | None) -> int:
+def run_agent(settings: Settings, command: Command | None) -> NoReturn:
     try:
         try:
             agent = Agent(settings, command)
         except PermissionError as error:
             raise UserError(requirements.explain_refusal(error)) from None
-        return agent.run()
+        status = agent.run()
     except OSError as error:
         if error.errno != errno.EMFILE:
             raise
         raise UserError(requirements.TOO_FEW_FILES) from None
+    # Python can crash as it shuts down while a thread starts, as those that remove probes do.
+    logging.shutdown()
+    os._exit(status)

@@ -5,7 +5,6 @@ import dataclasses
 import functools
 import os
 import signal
-import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -105,7 +104,7 @@ def _trace(settings: Settings, refusal: Connection) -> None:
 
     threading.Thread(target=_stop_with_parent, daemon=True).start()
     try:
-        sys.exit(run_agent(settings, None))
+        run_agent(settings, None)
     except UserError as error:
         refusal.send(str(error))
 

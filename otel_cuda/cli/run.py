@@ -2,7 +2,6 @@
 
 import logging
 import os
-import sys
 from pathlib import Path
 
 import click
@@ -49,4 +48,4 @@ def run(command: tuple[str, ...], config: Path | None, **flags: str | tuple[str,
 
     from otel_cuda.agent import run_agent
 
-    sys.exit(run_agent(settings, child))
+    run_agent(settings, child)
