@@ -12,7 +12,7 @@ from typing import NamedTuple
 from otel_cuda import units
 from otel_cuda.debug import membership
 
-TRACER_BYTES = 96 << 20
+TRACER_BYTES = 112 << 20
 MARGIN_BYTES = 96 << 20
 
 # The files of the limit and the usage, and the prefix in memory.stat, under cgroup v2 and v1.

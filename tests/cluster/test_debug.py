@@ -210,7 +210,7 @@ def test_a_pod_without_room_for_it_is_not_harmed(workloads, debug):
     processes = start_limited(workloads, "96Mi")
 
     output = " ".join(finish(debug("limited", "--duration=1s"), 1).split())
-    assert "of its memory limit left, and tracing needs 192.0 MiB." in output
+    assert "of its memory limit left, and tracing needs 208.0 MiB." in output
     assert "Raise the limit, or use the DaemonSet." in output
     assert "Tracing for" not in output
     assert tracers(workloads, "limited")[0]["state"]["terminated"]["reason"] != "OOMKilled"

@@ -33,10 +33,10 @@ def cgroup(request, tmp_path):
         os.close(each.descriptor)
 
 
-def test_it_needs_192_mib(cgroup):
-    assert shortage(cgroup(limit=1024, used=832), cgroup(), 1) is None
-    assert shortage(cgroup(limit=1024, used=833), cgroup(), 1) == (
-        "The container has 191.0 MiB of its memory limit left, and tracing needs 192.0 MiB."
+def test_it_needs_208_mib(cgroup):
+    assert shortage(cgroup(limit=1024, used=816), cgroup(), 1) is None
+    assert shortage(cgroup(limit=1024, used=817), cgroup(), 1) == (
+        "The container has 207.0 MiB of its memory limit left, and tracing needs 208.0 MiB."
     )
 
 
@@ -51,7 +51,7 @@ def test_no_limit_is_room(cgroup):
 def test_it_needs_more_when_it_grows_or_has_company(cgroup):
     target = cgroup(limit=1024, used=824)
     assert "needs 296.0 MiB" in shortage(target, cgroup(used=200), 1)
-    assert "needs 288.0 MiB" in shortage(target, cgroup(), 2)
+    assert "needs 320.0 MiB" in shortage(target, cgroup(), 2)
 
 
 def test_what_cannot_be_read_is_no_room(cgroup, tmp_path):
