@@ -45,6 +45,7 @@ from otel_cuda.stopping import StopRequest
 
 log = logging.getLogger(__name__)
 
+_NODE_CEILING_PERCENT = 2.0
 _TICK_SECONDS = 0.25
 _SETTLING_TICK_SECONDS = 0.02
 _MAX_READING_SECONDS = 5.0
@@ -112,11 +113,13 @@ class Agent:
         self._readings_per_export = math.ceil(export.metric_interval_seconds / _MAX_READING_SECONDS)
         self._period = export.metric_interval_seconds / self._readings_per_export
         self._governor = None
-        if settings.max_overhead:
+        # A command or process that the user names stays exact.
+        usual_ceiling = _NODE_CEILING_PERCENT if whole_node else 0
+        if ceiling := usual_ceiling if settings.max_overhead is None else settings.max_overhead:
             costs = measure_costs(self._programs, self._scope, self._readings)
             launches = self._tracker.libraries.launches
             self._governor = Governor(
-                settings.max_overhead,
+                ceiling,
                 self._period,
                 costs,
                 launches,

@@ -112,7 +112,7 @@ class Settings:
     cgroups: tuple[Path, ...] = _setting((), _list_of(_PATH), "--cgroup")
     max_spans_per_second: int = _setting(1000, _whole_number(0, 10**9), "--max-spans-per-second")
     launch_detail: str = _setting("full", _one_of(["full", "counts"]), "--launch-detail")
-    max_overhead: float = _setting(0.0, _PERCENTAGE, "--max-overhead")
+    max_overhead: float | None = _setting(None, _PERCENTAGE, "--max-overhead")
     loader: str = _setting("auto", _one_of(["auto", "libbpf", "bcc"]), "--loader")
     policy: Path | None = _setting(None, _PATH, "--policy")
     security: bool = _setting(True, _BOOLEAN)

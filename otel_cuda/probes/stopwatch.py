@@ -59,7 +59,7 @@ def measure_costs(programs: Programs, scope: Scope, readings: Readings) -> Probe
     if child.returncode:
         raise UserError(
             f"The process that times the probes ended with status {child.returncode}. "
-            "Run `otel-cuda doctor`, or leave --max-overhead out."
+            "Run `otel-cuda doctor`, or set --max-overhead 0."
         )
     rounds = [list(map(float, line.split())) for line in output.splitlines()]
     added = [statistics.median(r[i] - r[0] for r in rounds) for i in range(1, len(_PROBED) + 1)]

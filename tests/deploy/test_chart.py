@@ -145,7 +145,7 @@ def test_an_upgrade_that_reuses_older_values_still_renders():
     newer = ["maxOverhead", "launchDetail", "loader", "kernelHeaders", "policy"]
     newer += ["prometheusRule", "dashboards"]
     settings = load_settings({}, variables_of(render(**dict.fromkeys(newer))), None)
-    assert (settings.max_overhead, settings.policy) == (0, None)
+    assert (settings.max_overhead, settings.policy) == (None, None)
 
 
 @pytest.mark.parametrize("values", [{"loader": "bcc"}, {"kernelHeaders": {"enabled": True}}])

@@ -11,6 +11,7 @@ OTEL_CUDA = Path(sys.executable).with_name("otel-cuda")
 DEFAULTS = {
     "OTEL_CUDA_HOST_DRIVER": "false",
     "OTEL_CUDA_KUBERNETES": "off",
+    "OTEL_CUDA_MAX_OVERHEAD": "0",
     "OTEL_CUDA_NVML": "false",
     "OTEL_METRIC_EXPORT_INTERVAL": "300",
     "OTEL_BSP_SCHEDULE_DELAY": "100",

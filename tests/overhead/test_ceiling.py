@@ -167,3 +167,28 @@ def test_a_sampled_process_that_captures_graphs_is_seen_whole(run_agent, node, t
     resume(agent.process)
     agent.finish()
     assert telemetry.total("gpu.cuda.graph.kernels") == pytest.approx(20, abs=0.5)
+
+
+@pytest.mark.parametrize(
+    "settings", [{}, {"OTEL_CUDA_RETURN_PROBES": "false"}], ids=["usual", "no-return-probes"]
+)
+def test_a_whole_node_has_a_ceiling_by_default(
+    settings, run_agent, namespace, start, node, telemetry, tmp_path
+):
+    env = settings | {"OTEL_CUDA_MAX_OVERHEAD": ""}
+    agent = run_agent("--library", node.library, env=env, inside=namespace).ready()
+    program = compiled("launch_bound", tmp_path, *linked_to(node.library))
+    print(0, file=start([*namespace.prefix, program], node.environment).stdin, flush=True)
+    wait_until(lambda: sampled_points(telemetry, {}), "sampling")
+    agent.stop()
+
+
+def test_a_process_that_the_user_names_has_none(launcher, run_agent, node, telemetry):
+    fast = launcher()
+    agent = run_agent("--pid", fast.pid, env={"OTEL_CUDA_MAX_OVERHEAD": ""}).ready()
+    fast.launch_every(0)
+    wait_until(lambda: telemetry.total(CALLS) > 300_000, "many launches")
+    fast.finish()
+    agent.finish()
+    assert telemetry.total(CALLS) == tally_of(node, fast.pid).kernel_launches
+    assert not sampled_points(telemetry, {})

@@ -5,7 +5,7 @@ OTEL_CUDA_LISTEN: "[$(POD_IP)]:{{ .Values.port }}"
 OTEL_CUDA_CLUSTER_NAME: {{ .Values.clusterName | quote }}
 OTEL_CUDA_LAUNCH_DETAIL: {{ .Values.launchDetail | default "" | quote }}
 OTEL_CUDA_LOADER: {{ .Values.loader | default "" | quote }}
-OTEL_CUDA_MAX_OVERHEAD: {{ .Values.maxOverhead | default "" | quote }}
+OTEL_CUDA_MAX_OVERHEAD: {{ .Values.maxOverhead | toString | replace "<nil>" "" | quote }}
 {{- if include "otel-cuda.policyConfigMap" . }}
 OTEL_CUDA_POLICY: /etc/otel-cuda/policy/{{ include "otel-cuda.policyKey" . }}
 {{- end }}
