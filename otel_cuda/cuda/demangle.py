@@ -19,6 +19,10 @@ from otel_cuda.text import inert
 MAX_NAME_LENGTH = 1024
 _ANSWER_SECONDS = 2.0
 _REST_SECONDS = 60.0
+# An honest name takes some microseconds.
+_SLOW_SECONDS = 0.005
+_MAX_SLOW_SECONDS = 4.0
+_MAX_FAILURES = 3
 _LENGTH = re.compile(rb"L?([1-9]\d{0,3})")
 # Digits are also in literals, substitutions and parameters' numbers.
 _TOKEN = re.compile(rb"L(?:[a-z]|S\w{0,3}?_)n?\d+E|[ST][0-9A-Z]{0,3}_|([1-9]\d{0,3})(?=[A-Za-z_])")
@@ -28,6 +32,8 @@ class Demangler:
     def __init__(self) -> None:
         self._worker: subprocess.Popen[bytes] | None = None
         self._failures = 0
+        self._slow_seconds = 0.0
+        self._counted_since = time.monotonic()
         self._resting_until = 0.0
 
     def readable(self, name: bytes) -> str:
@@ -49,8 +55,21 @@ class Demangler:
                 worker.kill()
 
     def _ask(self, name: bytes) -> bytes:
-        if time.monotonic() < self._resting_until:
+        """A stream of names that fail, or that are slow, must not keep the agent busy."""
+        if (began := time.monotonic()) < self._resting_until:
             return b""
+        if began - self._counted_since > _REST_SECONDS:
+            self._slow_seconds, self._counted_since = 0, began
+        was_running = bool(self._worker)
+        answer = self._exchange(name)
+        if was_running and (taken := time.monotonic() - began) > _SLOW_SECONDS:
+            self._slow_seconds += taken
+        self._failures += answer is None
+        if self._failures == _MAX_FAILURES or self._slow_seconds > _MAX_SLOW_SECONDS:
+            self._failures, self._resting_until = 0, time.monotonic() + _REST_SECONDS
+        return answer or b""
+
+    def _exchange(self, name: bytes) -> bytes | None:
         with contextlib.suppress(OSError):
             self._worker = worker = self._worker or _start_worker()
             assert worker.stdin and worker.stdout
@@ -63,11 +82,7 @@ class Demangler:
                 if answer.endswith(b"\n"):
                     return answer[:-1]
         self.close()
-        # A stream of such names must not keep the agent busy.
-        self._failures += 1
-        if self._failures % 3 == 0:
-            self._resting_until = time.monotonic() + _REST_SECONDS
-        return b""
+        return None
 
 
 def _start_worker() -> subprocess.Popen[bytes]:

@@ -2,6 +2,7 @@ from collections import Counter
 
 import pytest
 
+from otel_cuda.cuda import demangle
 from otel_cuda.cuda.demangle import Demangler
 from otel_cuda.cuda.kernel_names import short_kernel, template_name
 from otel_cuda.export.kernel_series import KernelSeries
@@ -38,6 +39,12 @@ def test_a_name_that_expands_without_end_is_survived(readable):
     doublings = b"".join(b"S_IS%c_S%c_E" % (c, c) for c in b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ")
     assert readable(b"_Z4bomb1pIiiE" + doublings) == "bomb(...) #078c8e5e"
     assert readable(b"_Z4finev") == "fine()"
+
+
+def test_a_stream_of_slow_names_is_read_only_for_a_while(readable, monkeypatch):
+    monkeypatch.setattr(demangle, "_SLOW_SECONDS", 0)
+    monkeypatch.setattr(demangle, "_MAX_SLOW_SECONDS", 0)
+    assert [readable(b"_Z4slowv") for _ in range(3)] == ["slow()", "slow()", "slow(...) #a47ba8c0"]
 
 
 @pytest.mark.parametrize(
