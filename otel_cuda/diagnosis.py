@@ -62,7 +62,8 @@ def review_prometheus(
     api = PrometheusApi(query.url, query.headers)
     signals = PrometheusSignals(api, query.matches, with_kernels=with_kernels)
     with progress("Querying") as on_progress:
-        return review(signals.moments(start, end, on_progress), thresholds), api.warnings
+        moments = signals.moments(start, end, on_progress)
+        return review(moments, thresholds, signals.security_findings(start, end)), api.warnings
 
 
 def show_review(

@@ -14,7 +14,9 @@ from otel_cuda.errors import UserError
 from otel_cuda.export import registry
 from otel_cuda.export.prometheus import label_name, series_name
 from otel_cuda.export.registry import Kind, Metric
+from otel_cuda.findings.finding import Finding, FindingType
 from otel_cuda.replay.frames import METRICS, Differences, Frame, Value
+from otel_cuda.replay.gauge_findings import SECURITY_CAUSES, GaugeFindings
 from otel_cuda.replay.prometheus_api import PrometheusApi, Result
 from otel_cuda.replay.recording import OnProgress
 from otel_cuda.signals.sample import Sample
@@ -50,21 +52,35 @@ class PrometheusSignals:
         yield first
         yield from moments
 
-    def _frames(self, start: float, end: float, on_progress: OnProgress) -> Iterator[Frame]:
-        chunks = math.ceil((end - start) / _CHUNK_SECONDS)
-        seconds = math.ceil((end - start) / chunks)
-        for chunk in range(1, chunks + 1):
-            yield from self._chunk(end - (chunks - chunk) * seconds, seconds)
-            on_progress(chunk / chunks)
+    def security_findings(self, start: float, end: float) -> Iterator[Finding]:
+        """As the agents reported them: they judged each process, and under their policy."""
+        kinds = f',finding_type=~"{"|".join(SECURITY_CAUSES)}"'
+        selector = f'{{__name__="{series_name(registry.FINDING_ACTIVE)}"{kinds}{self._matchers}}}'
+        gauges = GaugeFindings()
+        for chunk_end, seconds in _chunks(start, end):
+            for result in self._query(selector, chunk_end, seconds):
+                gpu, kind, confidence = _labels(registry.FINDING_ACTIVE, result)
+                subject = self._subjects[_target(result.metric)]
+                gauges.add(subject, gpu, FindingType(str(kind)), confidence, result.values)
+        yield from gauges.until(end)
 
-    def _chunk(self, end: float, seconds: int) -> Iterator[Frame]:
-        results = self._api.query(f"{self._selector}[{seconds}s]", end)
+    def _frames(self, start: float, end: float, on_progress: OnProgress) -> Iterator[Frame]:
+        for chunk_end, seconds in _chunks(start, end):
+            yield from self._chunk(chunk_end, seconds)
+            on_progress((chunk_end - start) / (end - start))
+
+    def _query(self, selector: str, end: float, seconds: int) -> list[Result]:
+        """Afterwards the subject of each result is known."""
+        results = self._api.query(f"{selector}[{seconds}s]", end)
         if unknown := {
             _target(r.metric): r.metric for r in results if _target(r.metric) not in self._subjects
         }:
             self._describe(unknown, end, seconds)
+        return results
+
+    def _chunk(self, end: float, seconds: int) -> Iterator[Frame]:
         frames: dict[tuple[float, str], Frame] = {}
-        for result in results:
+        for result in self._query(self._selector, end, seconds):
             if not (metric := _BY_NAME.get(result.metric.get("__name__", ""))):
                 continue
             subject, series = (
@@ -104,6 +120,13 @@ class PrometheusSignals:
                     resource[attribute] = value
             resource["service.instance.id"] = target[1]
             self._subjects[target] = subject_of({k: inert(v) for k, v in resource.items() if v})
+
+
+def _chunks(start: float, end: float) -> Iterator[tuple[float, int]]:
+    """The end and length of each."""
+    chunks = math.ceil((end - start) / _CHUNK_SECONDS)
+    seconds = math.ceil((end - start) / chunks)
+    return ((end - left * seconds, seconds) for left in reversed(range(chunks)))
 
 
 def _target(labels: dict[str, str]) -> tuple[str, str]:

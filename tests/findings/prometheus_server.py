@@ -73,8 +73,9 @@ class Prometheus:
         return self.ask("query", query=expression, time=at or time.time())["result"]
 
 
-def backfill(folder, history):
-    """Stores what scrapes of --listen would have given, for a Prometheus started afterwards."""
+def backfill(folder, history, more=""):
+    """Stores what scrapes of --listen would have given, and these lines of OpenMetrics, for a
+    Prometheus started afterwards."""
 
     class Scrapes:
         def collect(self):
@@ -85,7 +86,7 @@ def backfill(folder, history):
                 for metric, sample in prometheus.rows(statement)
             )
 
-    (folder / "scrapes").write_bytes(generate_latest(Scrapes()))
+    (folder / "scrapes").write_bytes(more.encode() + generate_latest(Scrapes()))
     command = [
         prometheus_program("promtool"),
         "tsdb",

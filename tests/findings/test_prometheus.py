@@ -19,6 +19,10 @@ from tests.findings.prometheus_server import backfill, free_address, start_prome
 from tests.harness.processes import Started
 
 LATER = 7200
+MINER = (
+    'job="lab",instance="id-lab-1",hw_id="GPU-a",'
+    'finding_type="crypto_mining",finding_confidence="high"'
+)
 
 
 def until(seconds):
@@ -30,7 +34,12 @@ def url(tmp_path_factory):
     folder, start = tmp_path_factory.mktemp("prometheus"), Started()
     stall = Stall(60, "cuCtxSynchronize", HOSTILE)
     hostile = stretch(pod(HOSTILE[:200], HOSTILE[:200]), LATER, LATER + 60, 15, stall=stall)
-    backfill(folder, cluster() + moments(hostile))
+    mining = "".join(
+        f"gpu_cuda_finding_active_ratio{{{MINER}}} {int(time < 450)} {START + 2 * LATER + time}\n"
+        for time in range(150, 600, 15)
+    )
+    miner = stretch(pod("lab-1", "lab"), 2 * LATER, 2 * LATER + 600, 15)
+    backfill(folder, cluster() + moments(hostile) + moments(miner), mining)
     yield start_prometheus(start, folder)
     start.end()
 
@@ -49,6 +58,14 @@ def test_match_narrows_it_and_a_pages_address_will_do(url):
         "--prometheus", f"{url}/graph?g0.expr=up", "--match", "job=chat", *until(600)
     )
     assert ranking(document) == [CLUSTER_RANKING[1], CLUSTER_RANKING[4]]
+
+
+def test_security_findings_are_those_that_the_agent_reported(url):
+    span = ["--prometheus", url, "--since", "20m", *until(2 * LATER + 600)]
+    assert ranking(diagnosed(*span)) == [("prod/lab-1", ["crypto_mining"])]
+    text = " ".join(otel_cuda("diagnose", *span).stdout.split())
+    assert "Confidence: high" in text
+    assert "resolved" in text
 
 
 def test_compare(url):
