@@ -70,6 +70,13 @@ def test_a_rank_that_always_copied_more_than_its_peers_is_no_regression():
     assert events(stretch(pod("chat-0"), 0, 600, **LOGGING), *ranks) == []
 
 
+def test_a_deploy_that_copies_100_kb_on_every_step_is_named_within_30_seconds():
+    # Five steps a second, whose one small copy has grown.
+    found = events(*incident(to_host=5e5, copy_bytes=1e5, back_pressure=0.6))
+    only(found, "host_copy_regression")
+    assert found[0].time <= START + 180 + 30
+
+
 def test_bulk_copies_are_a_regression_only_once_they_outlast_a_checkpoint():
     bulk = {"to_host": 2e9, "copy_bytes": 64e6, "back_pressure": 0.8}
     before = stretch(CHAT, 0, 180)

@@ -10,6 +10,9 @@ _LEAST_EXTRA_BYTES_PER_SECOND = 250e3
 _BULK_COPY_BYTES = 4 << 20
 _BULK_BYTES_PER_SECOND = 100e6
 _CHECKPOINT_SECONDS = 180.0
+# A checkpoint is more than this.
+_STEP_COPY_BYTES = 256 << 10
+_STEP_BYTES_PER_SECOND = 20e6
 
 
 def judge(case: Case) -> Verdict | None:
@@ -34,7 +37,9 @@ def judge(case: Case) -> Verdict | None:
     is_new_version = bool(version and usual.version and version != usual.version)
     copy_bytes = recent.to_host_bytes / max(recent.to_host_copies, 1)
     is_bulk = copy_bytes >= _BULK_COPY_BYTES or recent.to_host_rate >= _BULK_BYTES_PER_SECOND
-    is_bulk |= recent.per_launch(recent.to_host_copies) < 2 * usual.high.to_host_copies_per_launch
+    are_more = recent.per_launch(recent.to_host_copies) >= 2 * usual.high.to_host_copies_per_launch
+    fits_a_step = copy_bytes <= _STEP_COPY_BYTES and recent.to_host_rate <= _STEP_BYTES_PER_SECOND
+    is_bulk |= not (are_more or fits_a_step)
     return Verdict(
         Fault.APPLICATION,
         f"device-to-host traffic rose from {units.byte_rate(before.to_host_rate)} to "
