@@ -1,13 +1,9 @@
 """System calls that Python's standard library does not wrap."""
 
-import contextlib
 import ctypes
-import functools
 import os
 import platform
 import struct
-import time
-from pathlib import Path
 
 _NUMBERS = {
     "x86_64": {"bpf": 321, "perf_event_open": 298, "process_vm_readv": 310},
@@ -55,19 +51,3 @@ def perf_event_open(
     size = _PERF_ATTRIBUTES.size
     attributes = _PERF_ATTRIBUTES.pack(kind, size, config, flags, watermark, config1, config2)
     return syscall("perf_event_open", buffer(attributes), pid, cpu, -1, _PERF_FLAG_FD_CLOEXEC)
-
-
-@functools.cache
-def clock_offset_ns(clock: str) -> int:
-    """How far this process's time namespace is ahead of the kernel: `monotonic` or `boottime`."""
-    with contextlib.suppress(OSError):
-        for row in Path("/proc/self/timens_offsets").read_text().splitlines():
-            name, seconds, nanoseconds = row.split()
-            if name == clock:
-                return int(seconds) * 10**9 + int(nanoseconds)
-    return 0
-
-
-def probe_clock_ns() -> int:
-    """The monotonic clock as the probes read it."""
-    return time.monotonic_ns() - clock_offset_ns("monotonic")

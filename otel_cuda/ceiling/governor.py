@@ -11,7 +11,7 @@ from otel_cuda.ceiling.plan import Load, Plan, plan_for
 from otel_cuda.ceiling.restraint import Exposure, Restraint
 from otel_cuda.identity.directory import Directory
 from otel_cuda.identity.process import Process
-from otel_cuda.linux import probe_clock_ns
+from otel_cuda.probe_clock import probe_clock_ns
 from otel_cuda.probes import abi
 from otel_cuda.probes.launch_links import LaunchLinks
 from otel_cuda.probes.readings import Reading, Readings

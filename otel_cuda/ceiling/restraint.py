@@ -7,7 +7,7 @@ from collections import Counter, deque
 from typing import NamedTuple
 
 from otel_cuda.ceiling.plan import Plan
-from otel_cuda.linux import probe_clock_ns
+from otel_cuda.probe_clock import probe_clock_ns
 from otel_cuda.probes import abi
 from otel_cuda.probes.launch_links import LaunchLinks, Restriction
 from otel_cuda.probes.readings import Readings

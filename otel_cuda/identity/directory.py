@@ -15,8 +15,9 @@ from otel_cuda.identity.kernels import KernelNames
 from otel_cuda.identity.placing import Placing
 from otel_cuda.identity.process import Process, announced_process, unannounced_process
 from otel_cuda.identity.resource import Attributes, self_description, workload_resource
+from otel_cuda.identity.titles import recover_variables
 from otel_cuda.identity.workload import Workload
-from otel_cuda.linux import probe_clock_ns
+from otel_cuda.probe_clock import probe_clock_ns
 from otel_cuda.probes import abi
 from otel_cuda.probes.notes import Note
 from otel_cuda.probes.readings import Reading, Readings
@@ -198,7 +199,7 @@ class Directory:
 
     def _read_process_context(self, workload: Workload) -> None:
         if workload.first.is_running():
-            workload.first.recover_variables()
+            recover_variables(workload.first)
             workload.published |= process_context_attributes(workload.first.pid)
 
     def _apply_name(self, note: abi.NameNote, text: bytes) -> None:

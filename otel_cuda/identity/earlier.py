@@ -12,7 +12,7 @@ from otel_cuda.identity.directory import Directory
 from otel_cuda.identity.gpus.inventory import Inventory
 from otel_cuda.identity.gpus.sources import GpuSources
 from otel_cuda.identity.process import Process, unannounced_process
-from otel_cuda.linux import probe_clock_ns
+from otel_cuda.probe_clock import probe_clock_ns
 from otel_cuda.probes import abi
 
 _NVML_SECONDS = 60.0

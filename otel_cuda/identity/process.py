@@ -1,17 +1,14 @@
 """A traced process."""
 
-import contextlib
 import functools
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from otel_cuda.discovery import cgroups, processes
-from otel_cuda.discovery.elf import ElfError
-from otel_cuda.discovery.gpu_access import current_variables
 from otel_cuda.identity.graphs import Graphs
 from otel_cuda.identity.kernels import KernelNames
-from otel_cuda.linux import clock_offset_ns
+from otel_cuda.probe_clock import clock_offset_ns
 from otel_cuda.probes import abi
 from otel_cuda.text import inert
 
@@ -22,7 +19,6 @@ _VARIABLES = (
     b"CUDA_VISIBLE_DEVICES",
     b"NVIDIA_VISIBLE_DEVICES",
 )
-_DESCRIBING = ("OTEL_SERVICE_NAME", "OTEL_RESOURCE_ATTRIBUTES")
 _TICK_NS = 1_000_000_000 // os.sysconf("SC_CLK_TCK")
 
 
@@ -63,17 +59,6 @@ class Process:
     @functools.cached_property
     def pod_cgroups(self) -> list[cgroups.PodCgroup]:
         return cgroups.pod_cgroups(self.cgroup_paths)
-
-    def recover_variables(self) -> None:
-        """Setting a title overwrites the first environment, after moving it elsewhere."""
-        if self.variables.keys() & _DESCRIBING or not processes.has_overwritten_environment(
-            self.pid
-        ):
-            return
-        with contextlib.suppress(OSError, ElfError):
-            found = current_variables(self.pid, [f"{name}=".encode() for name in _DESCRIBING])
-            if found and self.is_running():
-                self.variables |= found
 
     def is_running(self) -> bool:
         """Whether /proc still describes this process under its pid."""

@@ -12,7 +12,7 @@ from enum import IntEnum
 from typing import BinaryIO
 
 from otel_cuda.discovery.sites import Site
-from otel_cuda.linux import probe_clock_ns
+from otel_cuda.probe_clock import probe_clock_ns
 from otel_cuda.probes import links
 from otel_cuda.probes.links import EVERY_PROCESS, Links
 from otel_cuda.probes.programs import Programs

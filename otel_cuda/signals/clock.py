@@ -2,7 +2,7 @@
 
 import time
 
-from otel_cuda.linux import probe_clock_ns
+from otel_cuda.probe_clock import probe_clock_ns
 
 _SAMPLES = 3
 

@@ -8,7 +8,7 @@ from otel_cuda.cuda.functions import FUNCTIONS
 from otel_cuda.identity.directory import Directory
 from otel_cuda.identity.process import Process
 from otel_cuda.identity.workload import Workload
-from otel_cuda.linux import probe_clock_ns
+from otel_cuda.probe_clock import probe_clock_ns
 from otel_cuda.probes import abi
 from otel_cuda.probes.readings import Reading, Readings
 from otel_cuda.signals.caller import Caller

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from otel_cuda.identity.directory import Directory
 from otel_cuda.identity.earlier import EarlierProcess, EarlierProcesses
 from otel_cuda.identity.process import Process
-from otel_cuda.linux import probe_clock_ns
+from otel_cuda.probe_clock import probe_clock_ns
 from otel_cuda.probes.readings import Reading
 from otel_cuda.signals.interval import OngoingWait, WorkloadInterval
 from otel_cuda.signals.unprobed_waits import UnprobedWait, UnprobedWaits

@@ -36,7 +36,7 @@ def only_message(result):
         (["--library", "absent.so"], {}, "absent.so is not a readable file"),
         (["--config", "absent.yaml"], {}, "Cannot read absent.yaml: No such file"),
         ([], {"OTEL_CUDA_LOGLEVEL": "info"}, "Did you mean OTEL_CUDA_LOG_LEVEL?"),
-        ([], {"OTEL_EXPORTER_OTLP_ENDPOINT": "ftp://a"}, 'ENDPOINT is "ftp://a"'),
+        ([], {"OTEL_CUDA_EXPORT": "sometimes"}, 'OTEL_CUDA_EXPORT is "sometimes"'),
     ],
 )
 def test_a_bad_setting(flags, env, expected, tmp_path):

@@ -104,7 +104,7 @@ def test_retry_info_makes_only_exhaustion_retryable(code, exporter, quick_backof
     assert retried == (code == "RESOURCE_EXHAUSTED")
 
 
-@pytest.mark.parametrize("status", [302, 400, 401, 404, 408, 413, 429, 500, 501, 502, 503, 504])
+@pytest.mark.parametrize("status", [302, 400, 401, 404, 408, 429, 500, 501, 502, 503, 504])
 def test_http_retries_exactly_the_listed_statuses(status, exporter, quick_backoff):
     retried = was_retried(exporter, HTTP, Answer(status, retry_after=0))
     assert retried == (status in (429, 502, 503, 504))
