@@ -198,7 +198,7 @@ def test_bad_options_get_one_clear_error(recording, arguments, message):
 
 
 def test_thresholds_can_be_set(tmp_path):
-    idle = stretch(pod("a"), 0, 360, 60, demand=0, back_pressure=0, to_host=0)
+    idle = stretch(pod("a"), 0, 360, 60, demand=0, back_pressure=0, to_host=0, contention=0)
     path = record(tmp_path / "r", moments(idle))
     (workload,) = diagnosed(path, "--idle-after", "2m", "--gpu-hour-price", "2.50")["workloads"]
     assert workload["findings"][0]["evidence"]["finding.idle.cost"] == 0.25
