@@ -1,10 +1,13 @@
 import pytest
 
+from tests.attribution.jobs import spans_of
 from tests.harness.processes import wait_until
 from tests.harness.programs import compiled, has_probe, linked_to, resume, script, wait_for_pause
 
 CALLS, ESTIMATED = "gpu.cuda.kernel.launch.calls", "gpu.cuda.launch.estimated"
 COVERAGE, DURATION = "gpu.cuda.launch.coverage", "gpu.cuda.kernel.launch.duration"
+# Among so many launches, one that an interrupt holds up can pass for a wait too.
+SYNCHRONIZED = {"cuda.sync.kind": "stream"}
 QUIET_JOB = """
     import select
     gpu = Gpu()
@@ -65,8 +68,8 @@ def test_a_fast_launcher_is_sampled_and_its_neighbour_stays_exact(
     assert telemetry.total("gpu.cuda.kernel.launches", fast.where) == launches
 
     waits = tally.calls["cuStreamSynchronize"]
-    assert telemetry.count("gpu.cuda.sync.duration", fast.where) == waits
-    spans = [span for span in telemetry.spans if span.attributes["process.pid"] == fast.pid]
+    assert telemetry.count("gpu.cuda.sync.duration", fast.where | SYNCHRONIZED) == waits
+    spans = spans_of(telemetry, fast.where | SYNCHRONIZED)
     assert len(spans) == waits
     described = {
         (span.attributes.get("cuda.pending.launches"), "cuda.kernel.name" in span.attributes)
@@ -141,7 +144,8 @@ def test_a_burst_is_restrained_before_the_next_reading_is_due(launcher, run_agen
 
     # What the early reading took is reported too.
     (tally,) = node.tallies()
-    assert telemetry.count("gpu.cuda.sync.duration") == tally.calls["cuStreamSynchronize"]
+    waits = telemetry.count("gpu.cuda.sync.duration", SYNCHRONIZED)
+    assert waits == tally.calls["cuStreamSynchronize"]
 
 
 def test_a_sampled_process_that_captures_graphs_is_seen_whole(run_agent, node, telemetry):
