@@ -24,7 +24,7 @@ from otel_cuda.views.top import top_screen
 
 _REFRESH_SECONDS = 0.5
 _ATTACH_SECONDS = 6.5
-_OWN_AGENT = {"OTEL_SDK_DISABLED": "true", "OTEL_METRIC_EXPORT_INTERVAL": "2000"}
+_OWN_AGENT = {"OTEL_METRIC_EXPORT_INTERVAL": "2000"}
 
 Read = Callable[[], list[Snapshot]]
 
@@ -78,7 +78,7 @@ def _from_agents(name: str) -> list[Snapshot]:
 def _own_agent(settings: Settings) -> Iterator[Read]:
     name = f"otel-cuda-top-{os.urandom(8).hex()}"
     quiet = dataclasses.replace(
-        settings, record=None, listen=None, top_socket=name, otel=_OWN_AGENT
+        settings, export=False, record=None, listen=None, top_socket=name, otel=_OWN_AGENT
     )
     context = get_context("fork")
     refusals, refusal = context.Pipe(duplex=False)

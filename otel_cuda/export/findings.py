@@ -10,10 +10,10 @@ from otel_cuda.export.sender import Request
 from otel_cuda.export.settings import Signal
 from otel_cuda.export.top_socket import serve_board
 from otel_cuda.findings.engine import Engine
-from otel_cuda.findings.finding import Fault
+from otel_cuda.findings.finding import Event
 from otel_cuda.findings.thresholds import Thresholds
 from otel_cuda.identity.workload import Workload
-from otel_cuda.signals.interval import Interval
+from otel_cuda.signals.interval import Interval, WorkloadInterval
 from otel_cuda.signals.sample import Key, samples_of
 from otel_cuda.signals.subject import subject_of
 
@@ -51,22 +51,18 @@ class FindingPublisher:
         shown = {each.workload for each in interval.workloads}
         by_workload = [pair for pair in by_workload if pair[0].workload in shown]
 
-        events += self._engine.observe(s for _, samples in by_workload for s in samples)
+        observed = self._engine.observe(s for _, samples in by_workload for s in samples)
+        events += observed
         current, findings = [], [finding for each in alarming.values() for finding in each]
         for workload, samples in by_workload:
             keys = self._keys.setdefault(workload.workload, set())
             keys.update(sample.key for sample in samples)
             if workload.last:
-                for key in self._keys.pop(workload.workload):
-                    events += self._engine.end(key)
-                for finding in (event.finding for event in events if event.state == "opened"):
-                    if (
-                        finding.subject.instance == workload.instance
-                        and finding.verdict.fault != Fault.SECURITY
-                    ):
-                        workload.gpus[finding.gpu].findings.append(
-                            (finding.type, finding.confidence)
-                        )
+                last = [
+                    e for key in self._keys.pop(workload.workload) for e in self._engine.end(key)
+                ]
+                events += last
+                _note_opened(workload, [*observed, *last])
                 continue
             for sample in samples:
                 findings += (found := self._engine.open_findings(sample.key))
@@ -83,3 +79,10 @@ class FindingPublisher:
         for event in events:
             self._outlets.send(Signal.LOGS, Request(event_request(event), 1))
         self._disclosure.add_findings(interval, withheld, alarming)
+
+
+def _note_opened(workload: WorkloadInterval, events: list[Event]) -> None:
+    """A finding that opens as its workload ends is never among the open ones."""
+    for finding in (event.finding for event in events if event.state == "opened"):
+        if finding.subject.instance == workload.instance:
+            workload.gpus[finding.gpu].findings.append((finding.type, finding.confidence))

@@ -188,9 +188,9 @@ class Sender:
             try:
                 rejected = self._deliver_part(request, part, backoff)
             except TooLarge as error:
-                if self._halves(part):
+                if halves := self._halves(part):
                     self._refused_bytes = min(self._refused_bytes, len(part))
-                    parts.appendleft(part)
+                    parts.extendleft(reversed(halves))
                     continue
                 self._fail(str(error))
                 rejected = None
