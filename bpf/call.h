@@ -2,8 +2,7 @@
 // Arguments and results, by each architecture's calling convention.
 #pragma once
 
-#include "counting.h"
-#include "thread.h"
+#include "windows.h"
 
 #ifdef TARGET_X86_64
 struct pt_regs {
@@ -118,18 +117,16 @@ INLINE u64 loaded_argument(const struct thread *thread, u8 position)
     return thread->arguments[position & 15];
 }
 
-// The agent works out from this what its probes cost.
-INLINE struct site count_call(struct thread *thread, struct pt_regs *registers)
+INLINE struct site count_call(struct pt_regs *registers)
 {
     struct site site = site_of(registers);
-    thread->status.calls++;
-    thread->status.stepped_calls += site.object / LIMIT_STEPPED;
+    count_probed_call(site.function, 0);
     return site;
 }
 
-INLINE void begin_call(struct thread *thread, struct call *call, struct pt_regs *registers)
+INLINE void read_call(struct thread *thread, struct call *call, struct pt_regs *registers)
 {
-    struct site site = count_call(thread, registers);
+    struct site site = site_of(registers);
     load_arguments(thread, registers, site);
     call->site = site;
     call->subject = loaded_argument(thread, site.subject);
@@ -137,6 +134,12 @@ INLINE void begin_call(struct thread *thread, struct call *call, struct pt_regs 
     call->size = loaded_argument(thread, site.size);
     call->stream = loaded_argument(thread, site.stream);
     call->extra = 0;
+}
+
+INLINE void begin_call(struct thread *thread, struct call *call, struct pt_regs *registers)
+{
+    read_call(thread, call, registers);
+    count_probed_call(call->site.function, 0);
 }
 
 // Whether this return belongs to the call, whose entry may have come before the probes did.

@@ -128,5 +128,5 @@ SECTION("uprobe") int callback_run(struct pt_regs *registers)
         bpf_map_delete_elem(&callbacks, &key);
     }
     occupy_since(thread->record.device, thread->record.start_ns, now);
-    return submit_wait(now, cookie & 1 ? argument32(registers, 2) : 0);
+    return submit_wait(now, cookie & 1 ? argument32(registers, 2) : 0, MARK_NONE);
 }

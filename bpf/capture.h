@@ -55,7 +55,7 @@ INLINE void hand_over(const struct thread *thread, const struct capture *capture
 {
     struct graph *graph = handle ? any_graph(thread, handle) : NULL;
     if (graph) {
-        bool has_gaps = capture->has_gaps || thread->muted || misses_launches(thread);
+        bool has_gaps = capture->has_gaps || thread->muted || misses_calls(thread);
         graph->is_known = !has_gaps && (graph->is_known || !capture->is_to_graph);
         graph->kernels += capture->kernels;
         graph->last_kernel = capture->last_kernel;
@@ -103,7 +103,7 @@ SECTION("uretprobe") int capture_return(struct pt_regs *registers)
             .origin = stream,
             .began_ns = bpf_ktime_get_ns(),
             .is_to_graph = call->site.action == ACTION_BEGIN_CAPTURE_TO_GRAPH,
-            .has_gaps = thread->muted || misses_launches(thread),
+            .has_gaps = thread->muted || misses_calls(thread),
         };
         if (!RESULT(registers) && !bpf_map_update_elem(&captures, &key, &capture, UPDATE_ANY))
             change_captures(1);
@@ -126,7 +126,7 @@ SECTION("uprobe") int capture_join_enter(struct pt_regs *registers)
     struct thread *thread = calling_thread();
     if (!thread)
         return 0;
-    struct site site = count_call(thread, registers);
+    struct site site = count_call(registers);
     load_arguments(thread, registers, site);
     u64 event = loaded_argument(thread, site.subject);
     u64 stream = loaded_argument(thread, site.stream);

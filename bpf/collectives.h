@@ -41,7 +41,7 @@ SECTION("uprobe") int collective_enter(struct pt_regs *registers)
     struct process *process = known_process();
     if (!thread || !process)
         return 0;
-    struct site site = count_call(thread, registers);
+    struct site site = count_call(registers);
     load_arguments(thread, registers, site);
     struct handle_key key = {thread->status.process, loaded_argument(thread, site.subject)};
     if (site.action == ACTION_OPEN_COMMUNICATOR) {

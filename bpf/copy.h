@@ -82,7 +82,8 @@ GLOBAL int count_copy(u32 direction, u64 size)
     if (!thread)
         return 0;
     u32 bucket = bucket_of(&size_axis, as_size(size));
-    add_count(thread, thread->status.wait_device, METRIC_COPY_SIZE, direction, bucket,
+    u8 mark = mark_of(thread, size >= LARGE_COPY_BYTES);
+    add_count(thread, thread->status.wait_device, METRIC_COPY_SIZE, direction | mark, bucket,
               as_size(size));
     thread->pending_bytes += size;
     thread->to_host_bytes += direction == DIRECTION_DEVICE_TO_HOST ? as_size(size) : 0;
@@ -167,51 +168,62 @@ INLINE u8 decode_copy(struct call *call)
 
 SECTION("uprobe") int copy_enter(struct pt_regs *registers)
 {
+    u64 entered = bpf_ktime_get_ns();
     struct thread *thread = working_thread();
     if (!thread)
         return 0;
     abandon_wait(thread);
+    if (!follows_call(site_of(registers).function))
+        return 0;
     struct call *call = &thread->wait;
-    begin_call(thread, call, registers);
+    read_call(thread, call, registers);
     call->extra = loaded_argument(thread, BATCH_COUNT_ARGUMENT);
     note_return_address(thread, registers);
     if (is_captured(thread, call->site, call->stream))
         call->site.action = ACTION_REPORT_ERRORS;
     else
         begin_wait(thread, call->site.stream ? WAITING_IF_SLOW : WAITING_YES);
+    thread->entry_work_ns = bpf_ktime_get_ns() - entered;
     return 0;
+}
+
+INLINE void end_copy(struct thread *thread, u64 now, u32 result)
+{
+    struct call *call = &thread->wait;
+    bool waited = end_wait(thread, now);
+    u8 direction = call->site.kind;
+    thread->to_host_bytes = 0;
+    if (result)
+        call->size = 0;
+    else
+        direction = decode_copy(call);
+    if (call->site.stream && (waited || thread->to_host_bytes))
+        locate_call();
+    u64 to_host = thread->to_host_bytes;
+    if (to_host && config.finds_sites)
+        COUNT_AT_SITE(thread->status.process, thread->status.site,
+                      MEASURE_TO_HOST | mark_of(thread, to_host >= LARGE_COPY_BYTES),
+                      thread->status.wait_device, to_host);
+    thread->return_address = 0;
+    if (!waited)
+        return;
+    // Most asynchronous copies are no wait, so they look for a parent only now. The thread's
+    // active span cannot have changed while it was inside the driver.
+    if (call->site.stream)
+        look_up_parent();
+    sample_stack(thread, now - thread->status.wait_start_ns, result);
+    report_wait(now, result, SYNC_KIND_COPY, direction);
+    forget_pending(thread);
 }
 
 SECTION("uretprobe") int copy_return(struct pt_regs *registers)
 {
     u64 now = bpf_ktime_get_ns();
     struct thread *thread = known_thread();
-    if (!thread)
+    if (!thread || !end_call(thread, &thread->wait, registers))
         return 0;
-    struct call *call = &thread->wait;
-    if (!end_call(thread, call, registers) || call->site.action == ACTION_REPORT_ERRORS)
-        return 0;
-    bool waited = end_wait(thread, now);
-    u8 direction = call->site.kind;
-    thread->to_host_bytes = 0;
-    if (RESULT(registers))
-        call->size = 0;
-    else
-        direction = decode_copy(call);
-    if (call->site.stream && (waited || thread->to_host_bytes))
-        locate_call();
-    if (thread->to_host_bytes && config.finds_sites)
-        COUNT_AT_SITE(thread->status.process, thread->status.site, MEASURE_TO_HOST,
-                      thread->status.wait_device, thread->to_host_bytes);
-    thread->return_address = 0;
-    if (!waited)
-        return 0;
-    // Most asynchronous copies are no wait, so they look for a parent only now. The thread's
-    // active span cannot have changed while it was inside the driver.
-    if (call->site.stream)
-        look_up_parent();
-    sample_stack(thread, now - thread->status.wait_start_ns, RESULT(registers));
-    report_wait(now, RESULT(registers), SYNC_KIND_COPY, direction);
-    forget_pending(thread);
+    if (thread->wait.site.action != ACTION_REPORT_ERRORS)
+        end_copy(thread, now, RESULT(registers));
+    end_followed_call(thread, now);
     return 0;
 }

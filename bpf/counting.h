@@ -8,6 +8,7 @@
 #define COUNT_KEYS 16384
 // What calls return while their process exits, for whatever reason.
 #define ERROR_SHUTTING_DOWN 4
+#define ERROR_NOT_READY 600
 
 // How many bounds lie below `value`, which must be under 2^63.
 // Without branches, the processor has nothing to mispredict and the verifier has one path.

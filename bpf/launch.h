@@ -203,6 +203,7 @@ SECTION("uprobe") int launch_enter(struct pt_regs *registers)
     if (!thread || is_passed_on(thread, registers, site) || is_repeat(thread, site) ||
         thread->launch_mode == LAUNCH_MODE_PAUSED)
         return 0;
+    thread->status.calls++;
     if (thread->muted)
         return count_muted_work();
     if (UNLIKELY(thread->poll.repeats))

@@ -110,7 +110,7 @@ SECTION("uprobe") int memory_enter(struct pt_regs *registers)
     if (!thread)
         return 0;
     struct call *call = &thread->other;
-    begin_call(thread, call, registers);
+    read_call(thread, call, registers);
     if (is_captured(thread, call->site, call->stream))
         call->site.action = ACTION_REPORT_ERRORS;
     note_return_address(thread, registers);
@@ -227,6 +227,7 @@ GLOBAL int note_no_memory(u64 stack)
 
 SECTION("uretprobe") int memory_return(struct pt_regs *registers)
 {
+    u64 now = bpf_ktime_get_ns();
     struct thread *thread = known_thread();
     if (!thread || !end_call(thread, &thread->other, registers))
         return 0;
@@ -236,10 +237,10 @@ SECTION("uretprobe") int memory_return(struct pt_regs *registers)
         action == ACTION_CREATE_PHYSICAL) {
         locate_call();
         // A loop that tries without end must not fill the ring.
-        u64 now = bpf_ktime_get_ns();
         if (RESULT(registers) == ERROR_NO_MEMORY && take_failure_note(thread, now))
             note_no_memory(stack_of_call(thread));
     }
     thread->return_address = 0;
-    return count_memory(RESULT(registers));
+    count_memory(RESULT(registers));
+    return count_probed_call(site_of(registers).function, bpf_ktime_get_ns() - now);
 }

@@ -5,7 +5,6 @@
 
 #include "wait.h"
 
-#define NOT_READY 600
 // The most that lies between two queries of a loop that spins. One that sleeps has the limit.
 #define SPINNING_GAP_NS 250000
 // An allocator or a watchdog can ask two or three times in a row.
@@ -60,7 +59,7 @@ SECTION("uprobe") int poll_enter(struct pt_regs *registers)
     struct thread *thread = calling_thread();
     if (!thread)
         return 0;
-    begin_call(thread, &thread->query, registers);
+    read_call(thread, &thread->query, registers);
     struct poll *poll = &thread->poll;
     poll->query_start_ns = bpf_ktime_get_ns();
     if (poll->repeats && !(poll->worth = worth_to_loop(thread, poll->query_start_ns)))
@@ -78,7 +77,8 @@ SECTION("uretprobe") int poll_return(struct pt_regs *registers)
     struct poll *poll = &thread->poll;
     u32 result = RESULT(registers);
     u64 handle = thread->query.subject | thread->query.stream;
-    bool is_unfinished = result == NOT_READY, is_awaited = poll->repeats && handle == poll->awaited;
+    bool is_unfinished = result == ERROR_NOT_READY,
+         is_awaited = poll->repeats && handle == poll->awaited;
     if (result && !is_unfinished)
         count_driver_error(thread, function, result);
     if (is_awaited)
@@ -95,8 +95,11 @@ SECTION("uretprobe") int poll_return(struct pt_regs *registers)
         thread->status.waiting = WAITING_POLLING;
     }
     bool is_wait = thread->status.waiting == WAITING_POLLING;
-    if (!is_wait)
+    // The queries of a wait take time that the thread would spin away.
+    if (!is_wait) {
+        count_probed_call(function, 0);
         count_stray_query(thread, now);
+    }
     if (!poll->repeats || !(is_awaited || is_unfinished))
         return 0;
     thread->status.polled_ns = now;

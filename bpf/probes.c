@@ -12,6 +12,7 @@
 #include "names.h"
 #include "context.h"
 #include "runtime.h"
+#include "error_text.h"
 #include "collectives.h"
 #include "lifecycle.h"
 #include "sockets.h"

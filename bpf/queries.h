@@ -18,10 +18,11 @@ SECTION("raw_tp") int adopt_namespace(void)
     return 0;
 }
 
+// Returns the low bits of the time.
 SECTION("raw_tp") int publish_change(void)
 {
     publish_process_change();
-    return 0;
+    return bpf_ktime_get_ns() & 0x7fffffff;
 }
 
 INLINE struct process *process_with_id(u64 id)

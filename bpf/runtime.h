@@ -11,7 +11,7 @@ SECTION("uprobe") int runtime_enter(struct pt_regs *registers)
         return 0;
     thread->runtime_function = 0;
     note_return_address(thread, registers);
-    thread->runtime_function = count_call(thread, registers).function;
+    thread->runtime_function = count_call(registers).function;
     thread->driver_failed = false;
     return 0;
 }

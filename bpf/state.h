@@ -107,6 +107,7 @@ struct thread {
     u64 last_wait_ns;
     u64 waits_in_row;
     u64 to_host_bytes; // In the copy that is being decoded.
+    u64 entry_work_ns; // What the entry probe of the wait or copy in progress took.
 
     // A profiler's callback can make one kind of call inside another, so each has its own place.
     struct call wait;
@@ -126,7 +127,8 @@ struct thread {
     u8 counts_without_slots;
     u8 spanless; // Copied like `epoch`.
     u8 has_dropped_root;
-    u8 padding2[2];
+    u8 window; // Copied like `epoch`.
+    u8 mark;   // Of the wait or copy in progress.
 };
 
 // A thread's record is in the slot that its id selects, or in `threads` if that was taken.

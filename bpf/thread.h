@@ -12,6 +12,7 @@
 MAP(muted, MAP_HASH, u64, u8, 4096);
 // Those that the overhead ceiling restricts, likewise.
 MAP(launch_modes, MAP_HASH, u64, u8, 4096);
+MAP(windows, MAP_HASH, u64, u8, 4096);
 
 // Too large for the BPF stack.
 static const struct thread blank_thread;
@@ -73,6 +74,18 @@ INLINE bool misses_launches(const struct thread *thread)
     return thread->launch_mode >= LAUNCH_MODE_SAMPLED;
 }
 
+INLINE bool misses_calls(const struct thread *thread)
+{
+    return misses_launches(thread) || thread->window != WINDOW_NONE;
+}
+
+INLINE void forget_pending(struct thread *thread)
+{
+    thread->pending_launches = misses_calls(thread) ? LIMIT_UNKNOWN_LAUNCHES : 0;
+    thread->pending_bytes = thread->window == WINDOW_NONE ? 0 : 1ULL << 63;
+    thread->first_pending_ns = 0;
+}
+
 GLOBAL int copy_from_process(void)
 {
     u64 current = *(volatile u64 *)&generation;
@@ -96,6 +109,14 @@ GLOBAL int copy_from_process(void)
         thread->pending_launches = LIMIT_UNKNOWN_LAUNCHES;
         thread->status.last_kernel = 0;
     }
+    u8 *window = bpf_map_lookup_elem(&windows, &thread->status.process);
+    // It may have waited unseen.
+    if (window || thread->window != WINDOW_NONE) {
+        thread->window = WINDOW_CLOSED;
+        thread->has_dropped_root = true;
+        forget_pending(thread);
+    }
+    thread->window = window ? *window : WINDOW_NONE;
     return true;
 }
 

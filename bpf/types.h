@@ -9,7 +9,6 @@
 enum limit {
     LIMIT_BOUNDS = 512,
     LIMIT_PER_THREAD_STREAM = 0x8000, // In the id of a function whose stream 0 is its thread's.
-    LIMIT_STEPPED = 0x80,             // In a site's `object`.
     LIMIT_PID_BITS = 22, // The low bits of a process's id are its id in the initial PID namespace.
     LIMIT_SMALL_VALUES = 16384, // Those whose bucket is in a table.
     LIMIT_UNKNOWN_LAUNCHES = 0x7fffffff,
@@ -83,6 +82,7 @@ enum action {
     ACTION_POINT_TO_POINT,
     ACTION_OPEN_COMMUNICATOR,
     ACTION_CLOSE_COMMUNICATOR,
+    ACTION_DESCRIBE_ERROR,
 };
 
 enum sync_kind {
@@ -129,6 +129,17 @@ enum launch_mode {
     LAUNCH_MODE_PAUSED,  // Between samples. A probe that is on its way in or out counts nothing.
 };
 
+// Of a process some of whose other calls are probed only part of the time.
+enum window { WINDOW_NONE, WINDOW_CLOSED, WINDOW_OPEN };
+
+// Added to the `variant` or `measure` of what such a call is counted under.
+enum mark {
+    MARK_NONE,
+    MARK_BETWEEN_WINDOWS = 0x20, // Its probe was on its way in or out.
+    MARK_SAMPLED = 0x40,
+    MARK_LARGE = 0x80,
+};
+
 struct config {
     u64 span_interval_ns; // The span budget, as time per span. 0 for no limit.
     u64 blocking_ns;      // A call that may block is a wait from this long on.
@@ -164,8 +175,12 @@ enum metric {
     METRIC_DROPPED_SPANS, // variant: drop_reason
     METRIC_PARENT_LOOKUPS, // variant: lookup_outcome, item: parent_source
     METRIC_MUTED_WORK,     // Launches and copies of a process that is excluded from export.
-    // The overhead ceiling adds these two to a reading.
+    METRIC_PROBED_CALLS,   // Launches aside. item: the function, sum: the time in programs that are
+                           // timed
+    // The overhead ceiling adds these to a reading.
     METRIC_ESTIMATED_LAUNCHES,
+    METRIC_ESTIMATED_WAITS, // sum: their time
+    METRIC_ESTIMATED_COPIES,
     METRIC_UNPROBED_TIME, // variant: whether launches also lost their return probes
 };
 
@@ -283,8 +298,9 @@ struct thread_status {
     u64 polled_ns;     // While polling: the end of the latest query.
     u64 call_start_ns; // Of a launch or a free in progress, which may be blocked. Else 0.
     u64 site;          // Of its latest wait, copy to the host or allocation.
-    u32 calls;         // Probed ones, launches aside. These wrap.
-    u32 stepped_calls; // Those among them whose probe makes the kernel single-step.
+    u64 calls;         // Probed ones, apart from the queries of a wait.
+    u64 work_ns;       // In the programs that are timed.
+    u64 sampled_ns;    // What the probes of its sampled functions have cost.
     u64 python_state;  // Its PyThreadState, as of then.
     u64 last_kernel;
     u32 last_kernel_epoch;
@@ -295,6 +311,8 @@ struct thread_status {
     u8 waiting;
     u8 wait_device;
     u8 call_device;
+    u16 open_call; // The function of the wait or copy in progress.
+    u8 padding[6];
 };
 
 struct wait_record {
@@ -303,7 +321,7 @@ struct wait_record {
     u64 duration_ns;
     u64 stream;
     u64 kernel;
-    u64 pending_bytes;
+    u64 pending_bytes; // Its top bit is set if some copies may not have been seen.
     u64 copy_bytes;
     u64 site;
     u64 stack;

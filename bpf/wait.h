@@ -65,14 +65,8 @@ INLINE void describe_wait(struct thread *thread, u8 kind)
     record->parent_sampling = thread->parent.sampled;
 }
 
-INLINE void forget_pending(struct thread *thread)
-{
-    thread->pending_launches = misses_launches(thread) ? LIMIT_UNKNOWN_LAUNCHES : 0;
-    thread->pending_bytes = thread->first_pending_ns = 0;
-}
-
 // Counts the wait in the thread's record, and passes it on if it gets a span.
-GLOBAL int submit_wait(u64 now, u32 result)
+GLOBAL int submit_wait(u64 now, u32 result, u32 mark)
 {
     struct thread *thread = known_thread();
     if (!thread)
@@ -83,10 +77,10 @@ GLOBAL int submit_wait(u64 now, u32 result)
     record->stack = thread->stack;
     record->follows_drop = thread->has_dropped_root;
     thread->stack = 0;
-    count_wait_at_site(now);
+    count_wait_at_site(now, mark);
     if (record->pending_ns)
         add_count(thread, record->device, METRIC_PENDING_TIME, 0, 0, record->pending_ns + ns);
-    add_count(thread, record->device, METRIC_SYNC_DURATION, record->kind,
+    add_count(thread, record->device, METRIC_SYNC_DURATION, record->kind | mark,
               bucket_of(&duration_axis, ns), ns);
     u8 reason;
     struct wait_record *admitted = admit(thread, now, &reason);
@@ -109,7 +103,8 @@ GLOBAL int report_wait(u64 now, u32 result, u32 kind, u32 direction)
         return 0;
     describe_wait(thread, kind);
     thread->record.direction = direction;
-    return submit_wait(now, result);
+    bool is_long = now - thread->record.start_ns >= LONG_WAIT_NS;
+    return submit_wait(now, result, kind <= SYNC_KIND_COPY ? mark_of(thread, is_long) : MARK_NONE);
 }
 
 // A loop of queries ends with its last one, which may be long before anything shows that it has.
@@ -166,13 +161,17 @@ INLINE bool end_wait(struct thread *thread, u64 now)
 
 SECTION("uprobe") int wait_enter(struct pt_regs *registers)
 {
+    u64 entered = bpf_ktime_get_ns();
     struct thread *thread = calling_thread();
     if (!thread)
         return 0;
     abandon_wait(thread);
-    begin_call(thread, &thread->wait, registers);
+    if (!follows_call(site_of(registers).function))
+        return 0;
+    read_call(thread, &thread->wait, registers);
     note_return_address(thread, registers);
     begin_wait(thread, WAITING_YES);
+    thread->entry_work_ns = bpf_ktime_get_ns() - entered;
     return 0;
 }
 
@@ -180,10 +179,13 @@ SECTION("uretprobe") int wait_return(struct pt_regs *registers)
 {
     u64 now = bpf_ktime_get_ns();
     struct thread *thread = known_thread();
-    if (!thread || !end_call(thread, &thread->wait, registers) || !end_wait(thread, now))
+    if (!thread || !end_call(thread, &thread->wait, registers))
         return 0;
-    sample_stack(thread, now - thread->status.wait_start_ns, RESULT(registers));
-    report_wait(now, RESULT(registers), thread->wait.site.kind, DIRECTION_UNKNOWN);
-    forget_pending(thread);
+    if (end_wait(thread, now)) {
+        sample_stack(thread, now - thread->status.wait_start_ns, RESULT(registers));
+        report_wait(now, RESULT(registers), thread->wait.site.kind, DIRECTION_UNKNOWN);
+        forget_pending(thread);
+    }
+    end_followed_call(thread, now);
     return 0;
 }

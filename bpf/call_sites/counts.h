@@ -31,4 +31,4 @@ GLOBAL int count_at_site(u64 process, u64 site, u32 place, u64 events, u64 amoun
 }
 
 #define COUNT_AT_SITE(process, site, measure, device, amount)                                      \
-    count_at_site(process, site, measure << 8 | (u8)(device), 1, amount)
+    count_at_site(process, site, (measure) << 8 | (u8)(device), 1, amount)

@@ -77,13 +77,13 @@ INLINE void sample_stack(struct thread *thread, u64 ns, u32 result)
     thread->stack = stack_of_call(thread);
 }
 
-GLOBAL int count_wait_at_site(u64 now)
+GLOBAL int count_wait_at_site(u64 now, u32 mark)
 {
     struct thread *thread = known_thread();
     if (!thread || !config.finds_sites)
         return 0;
     const struct wait_record *wait = &thread->record;
-    COUNT_AT_SITE(wait->process, wait->site, MEASURE_WAITS, wait->device, wait->duration_ns);
+    COUNT_AT_SITE(wait->process, wait->site, MEASURE_WAITS | mark, wait->device, wait->duration_ns);
     bool is_in_row = wait->pending_launches < LIMIT_UNKNOWN_LAUNCHES
                          ? wait->pending_launches <= ROW_LAUNCHES
                          : now - thread->last_wait_ns < ROW_GAP_NS;
@@ -92,6 +92,6 @@ GLOBAL int count_wait_at_site(u64 now)
     if (thread->waits_in_row < SHORTEST_ROW)
         return 0;
     bool is_new = thread->waits_in_row == SHORTEST_ROW;
-    return count_at_site(wait->process, wait->site, MEASURE_ROWS << 8 | wait->device,
+    return count_at_site(wait->process, wait->site, (MEASURE_ROWS | mark) << 8 | wait->device,
                          is_new ? SHORTEST_ROW : 1, is_new);
 }

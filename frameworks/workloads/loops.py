@@ -1,6 +1,7 @@
 """Loops that run until stopped, for benchmarks: `loops.py NAME`.
 
-The time at which each step ends goes to the file that STEPS names.
+The time at which each step ends goes to the file that STEPS names. A shared machine's speed drifts,
+so now and then a fixed piece of work that uses no GPU is timed, and that time follows on the line.
 """
 
 import os
@@ -14,6 +15,13 @@ import torch
 from torch.nn.parallel import DistributedDataParallel
 
 Step = Callable[[], object]
+YARDSTICK_PERIOD_SECONDS = 0.02
+
+
+def yardstick() -> None:
+    on_host = torch.ones(8)
+    for _ in range(100):
+        on_host.norm().item()
 
 
 def training(model: torch.nn.Module, batch: int = 8, tokens: int = 1024) -> Step:
@@ -64,6 +72,11 @@ if __name__ == "__main__":
     torch.cuda.set_device(rank)
     one_step = globals()[sys.argv[1]](gpt2.model().cuda())
     with Path(os.devnull if rank else os.environ["STEPS"]).open("a") as steps:
+        due = 0.0
         while True:
             one_step()
-            print(time.monotonic(), file=steps, flush=True)
+            taken = 0.0
+            if (began := time.monotonic()) > due:
+                yardstick()
+                taken, due = time.monotonic() - began, began + YARDSTICK_PERIOD_SECONDS
+            print(time.monotonic(), taken, file=steps, flush=True)

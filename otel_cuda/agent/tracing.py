@@ -3,12 +3,13 @@
 import dataclasses
 import re
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
 
 from otel_cuda.agent import sources, startup
 from otel_cuda.agent.ceiling.governor import Governor
 from otel_cuda.agent.ceiling.prices import Prices
+from otel_cuda.agent.ceiling.sampling import Controls
 from otel_cuda.agent.command import Command
 from otel_cuda.agent.epochs import Epochs
 from otel_cuda.agent.tracker import Tracker
@@ -76,14 +77,17 @@ class Tracing:
         # A command or process that the user names stays exact.
         usual_ceiling = _NODE_CEILING_PERCENT if whole_node else 0
         ceiling = usual_ceiling if settings.max_overhead is None else settings.max_overhead
-        self._prices, launches = None, self.tracker.libraries.launches
+        self._prices, placement = None, self.tracker.libraries.placement
         if ceiling or tells_cost:
             costs = measure_costs(programs, self.scope, readings, control)
-            self._prices = Prices(costs, launches, directory)
-        if ceiling:
+            self._prices = Prices(costs, placement, directory)
+        if ceiling and self._prices:
+            # A hang that begins between two windows is found only in its thread's stack.
+            controls = Controls(placement, readings, control)
             self._governor = Governor(
-                ceiling, period, costs, launches, readings, control, directory
+                ceiling, period, self._prices, controls, directory, samples_waits=stuck.can_look
             )
+        self._probe_ns: defaultdict[int, Counter[str]] = defaultdict(Counter)
         self._pending = Pending(directory)
         self._epochs = Epochs(control, directory)
         self._collector = Collector(
@@ -149,7 +153,13 @@ class Tracing:
 
     def keep_under_ceiling(self, take_waits: Callable[[], None]) -> None:
         if self._governor and self._governor.is_overspent():
-            self._governor.act_early(self.read(take_waits)[0])
+            reading = self.read(take_waits)[0]
+            self._add_costs(reading)
+            self._governor.act_early(reading)
+
+    def _add_costs(self, reading: Reading) -> None:
+        for process, spent in self._prices.of(reading).items() if self._prices else ():
+            self._probe_ns[process] += spent
 
     def stop_holding(self, reading: Reading, is_late: Callable[[], bool]) -> None:
         users = users_of(reading) | self._pending.users
@@ -166,14 +176,19 @@ class Tracing:
         spans: Mapping[int, SpanOutcomes],
         sending: Collection[int],
     ) -> Snapshot:
-        probe_ns = self._prices.of(reading) if self._prices else {}
+        self._add_costs(reading)
+        probe_ns, self._probe_ns = self._probe_ns, defaultdict(Counter)
         if self._governor:
             reading = self._governor.complete(reading)
         self.directory.resolve(users_of(reading))
         self.directory.describe_workloads()
         for pid, is_lost in self.directory.without_gpu(workers(reading)):
             self.tracker.want_getters(pid, is_lost)
-        unprobed = self.earlier.unprobed(reading)
+        unprobed = self.earlier.unprobed(
+            reading, self._governor.missing_waits if self._governor else ()
+        )
+        if self._governor:
+            self._governor.spare({each.process.id for each in unprobed if each.stuck})
         snapshot, finished = self._collector.snapshot(
             reading,
             exited,

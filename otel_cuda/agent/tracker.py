@@ -11,7 +11,7 @@ import queue
 import select
 import threading
 import time
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,14 +19,13 @@ from pathlib import Path
 from otel_cuda.bpf import abi, syscall
 from otel_cuda.bpf.callbacks import CallbackLinks
 from otel_cuda.bpf.libraries import ProbedFile, ProbedFiles
-from otel_cuda.bpf.links import EVERY_PROCESS
+from otel_cuda.bpf.placement import User
 from otel_cuda.bpf.programs import Programs
 from otel_cuda.bpf.scope import Scope
 from otel_cuda.host import processes
 from otel_cuda.host.maps import Mapping, mappings, open_regular
 from otel_cuda.host.new_code import NewCode
 from otel_cuda.interpreters import ParentInspector
-from otel_cuda.libraries.cuda import DRIVER
 from otel_cuda.libraries.function import Family, Library
 from otel_cuda.libraries.table import LIBRARIES, library_named
 from otel_cuda.model.text import inert
@@ -53,6 +52,7 @@ class _Watched:
     files: dict[tuple[int, int], list[ProbedFile]] = field(default_factory=dict)
     """What is probed in each. A framework can have several libraries linked into one file."""
     healthy: bool = False
+    is_python: bool = False
     warned: bool = False
     getters_until: float = 0.0
     getter_rounds: int = 0
@@ -61,6 +61,16 @@ class _Watched:
     @property
     def libraries(self) -> list[ProbedFile]:
         return [library for probed in self.files.values() for library in probed]
+
+    def spared(self, now: float) -> frozenset[Family]:
+        """The probes that would tell nothing new of it, or cost too much just now."""
+        reasons = {
+            Family.CONTEXT_GETTER: self.getters_until <= now,
+            Family.POLL: self.queries_rest_until > now,
+            Family.RUNTIME_LAUNCH: self.healthy,
+            Family.RUNTIME_WAIT: self.healthy and self.is_python,
+        }
+        return frozenset(family for family, holds in reasons.items() if holds)
 
     def want_getters(self, wanted: bool) -> None:
         now = time.monotonic()
@@ -172,7 +182,7 @@ class Tracker:
             # If the process has gone already, its library still serves the next one.
             self._examine(pid, mappings(pid) or mapped[pid])
         if changed:
-            self._place_launch_probes()
+            self._place_probes()
         # The first look for parents reads every library, which must not hold a driver up.
         for pid in changed:
             self._publish_hints(pid)
@@ -181,13 +191,14 @@ class Tracker:
 
         if self._new_code.overflowed and now >= self._next_rescan:
             self._rescan()
-        swept = now >= self._next_sweep and self._sweep(now)
-        if swept:
-            self._place_launch_probes()
-        if self._try_candidates(now + _BUSY_SECONDS) or mapped or health or swept:
-            self._place_linked_probes()
-        self._place_getter_probes()
-        self._place_query_probes(now)
+        if now >= self._next_sweep:
+            self._sweep(now)
+        self._try_candidates(now + _BUSY_SECONDS)
+        while not self._getter_wishes.empty():
+            pid, wanted = self._getter_wishes.get()
+            if pid in self._watched:
+                self._watched[pid].want_getters(wanted)
+        self._place_probes()
 
     def _take_requests(self, now: float) -> None:
         while not self._requests.empty():
@@ -208,7 +219,7 @@ class Tracker:
         for pid in self._running:
             self._examine(pid, mappings(pid))
         self._running = []
-        self._place_launch_probes()
+        self._place_probes()
 
     def _watch(self, pid: int) -> _Watched:
         started, watched = processes.start_ticks(pid), self._watched.get(pid)
@@ -234,6 +245,7 @@ class Tracker:
             log.warning("%s", inert(inspection.warning, 1000))
         if not inspection.hints:
             return
+        watched.is_python = bool(inspection.hints.python_minor)
         hints = abi.PARENT_HINTS.pack(*abi.ParentHints(**dataclasses.asdict(inspection.hints)))
         # Replacing an entry frees the old one, perhaps under a probe that is reading it.
         if self._hints.get(syscall.u32(pid)) != hints:
@@ -242,16 +254,14 @@ class Tracker:
         if not processes.is_process(pid):
             self._hints.discard(syscall.u32(pid))
 
-    def _try_candidates(self, until: float) -> bool:
-        """Any code in a CUDA process may have a library linked in. True if some had."""
-        found = False
+    def _try_candidates(self, until: float) -> None:
+        """Any code in a CUDA process may have a library linked in."""
         while self._candidates and time.monotonic() < until:
             mapping = self._candidates.popleft()
             for role in (library for library in LIBRARIES if library.marker):
-                found |= self._probe(mapping, role, named=False)
-        return found
+                self._probe(mapping, role, named=False)
 
-    def _probe(self, mapping: Mapping, role: Library, *, named: bool) -> bool:
+    def _probe(self, mapping: Mapping, role: Library, *, named: bool) -> None:
         key, watched = (mapping.device, mapping.inode), self._watched.get(mapping.pid)
         try:
             with mapping.open() as file:
@@ -262,52 +272,24 @@ class Tracker:
             # A process that is exiting has no mappings left.
             if named and mapping in mappings(mapping.pid):
                 log.warning("Not tracing %s: %s.", inert(mapping.path), error.strerror)
-            return False
+            return
         if library and watched and key in watched.files:
             watched.files[key].append(library)
-            if mapping.pid in library.singled_out[Family.CONTEXT_GETTER]:
+            if self.libraries.placement.has_own(library, Family.CONTEXT_GETTER, mapping.pid):
                 watched.want_getters(True)
-        return library is not None
 
-    def _place_launch_probes(self) -> None:
-        for library in (library for library in self.libraries if library.role is DRIVER):
-            users = {p: w.start_ticks for p, w in self._watched.items() if library in w.libraries}
-            self.libraries.launches.set_users(library, users)
-
-    def _place_linked_probes(self) -> None:
-        for library in (library for library in self.libraries if library.role.marker):
-            users = {p: w for p, w in self._watched.items() if library in w.libraries}
-            troubled = [pid for pid, watched in users.items() if not watched.healthy]
-            if not library.for_everyone:
-                for family in library.role.rows.keys() - {Family.RUNTIME_LAUNCH}:
-                    self.libraries.single_out(library, family, users)
-            # A probe on a file cannot leave one process out, so the first healthy user turns the
-            # launch probes for everyone into probes for each of the others.
-            elif len(troubled) == len(users):
-                troubled = [EVERY_PROCESS]
-            self.libraries.single_out(library, Family.RUNTIME_LAUNCH, troubled)
-
-    def _place_getter_probes(self) -> None:
-        while not self._getter_wishes.empty():
-            pid, wanted = self._getter_wishes.get()
-            if watched := self._watched.get(pid):
-                watched.want_getters(wanted)
+    def _place_probes(self) -> None:
         now = time.monotonic()
-        lost = {pid: w for pid, w in self._watched.items() if w.getters_until > now}
+        users: defaultdict[ProbedFile, dict[int, User]] = defaultdict(dict)
+        for pid, watched in self._watched.items():
+            user = User(watched.start_ticks, watched.spared(now))
+            for library in watched.libraries:
+                users[library][pid] = user
         for library in self.libraries:
-            if library.role is DRIVER:
-                users = [pid for pid, watched in lost.items() if library in watched.libraries]
-                self.libraries.single_out(library, Family.CONTEXT_GETTER, users)
+            self.libraries.placement.set_users(library, users[library])
 
-    def _place_query_probes(self, now: float) -> None:
-        for library in (library for library in self.libraries if library.role is DRIVER):
-            users = {p: w for p, w in self._watched.items() if library in w.libraries}
-            probed = [pid for pid, watched in users.items() if watched.queries_rest_until <= now]
-            everyone = len(probed) == len(users)
-            self.libraries.single_out(library, Family.POLL, [EVERY_PROCESS] if everyone else probed)
-
-    def _sweep(self, now: float) -> bool:
-        """Let go of ended processes and unused files. True if a process had ended."""
+    def _sweep(self, now: float) -> None:
+        """Let go of ended processes and unused files."""
         self._next_sweep = now + _SWEEP_SECONDS
         ended = [
             pid
@@ -321,4 +303,3 @@ class Tracker:
             for library in watched.libraries:
                 library.last_seen = now
         self.libraries.release_unused(now - _UNUSED_SECONDS)
-        return bool(ended)

@@ -90,7 +90,6 @@ SPAN_PARENT = Struct("<16s8sBBB5x")
 class Limit(IntEnum):
     BOUNDS = 512
     PER_THREAD_STREAM = 32768
-    STEPPED = 128
     PID_BITS = 22
     SMALL_VALUES = 16384
     UNKNOWN_LAUNCHES = 2147483647
@@ -163,6 +162,7 @@ class Action(IntEnum):
     POINT_TO_POINT = 57
     OPEN_COMMUNICATOR = 58
     CLOSE_COMMUNICATOR = 59
+    DESCRIBE_ERROR = 60
 
 
 class SyncKind(IntEnum):
@@ -216,6 +216,19 @@ class LaunchMode(IntEnum):
     PAUSED = 3
 
 
+class Window(IntEnum):
+    NONE = 0
+    CLOSED = 1
+    OPEN = 2
+
+
+class Mark(IntEnum):
+    NONE = 0
+    BETWEEN_WINDOWS = 32
+    SAMPLED = 64
+    LARGE = 128
+
+
 class Config(NamedTuple):
     span_interval_ns: int
     blocking_ns: int
@@ -252,8 +265,11 @@ class Metric(IntEnum):
     DROPPED_SPANS = 17
     PARENT_LOOKUPS = 18
     MUTED_WORK = 19
-    ESTIMATED_LAUNCHES = 20
-    UNPROBED_TIME = 21
+    PROBED_CALLS = 20
+    ESTIMATED_LAUNCHES = 21
+    ESTIMATED_WAITS = 22
+    ESTIMATED_COPIES = 23
+    UNPROBED_TIME = 24
 
 
 class DropReason(IntEnum):
@@ -401,7 +417,8 @@ class ThreadStatus(NamedTuple):
     call_start_ns: int
     site: int
     calls: int
-    stepped_calls: int
+    work_ns: int
+    sampled_ns: int
     python_state: int
     last_kernel: int
     last_kernel_epoch: int
@@ -412,9 +429,10 @@ class ThreadStatus(NamedTuple):
     waiting: int
     wait_device: int
     call_device: int
+    open_call: int
 
 
-THREAD_STATUS = Struct("<QQQQQIIQQIIHHBBBB")
+THREAD_STATUS = Struct("<QQQQQQQQQQIIHHBBBBH6x")
 
 
 class WaitRecord(NamedTuple):

@@ -24,15 +24,28 @@ class Control:
 
     def set_launch_mode(self, process: int, mode: abi.LaunchMode | None) -> int:
         """None is the node's own. Returns when it took effect, on the monotonic clock."""
-        if mode is None:
-            self._maps["launch_modes"].discard(u64(process))
-        else:
-            self._maps["launch_modes"].set(u64(process), bytes([mode]))
-        # Read afterwards, the clock would be late by however long another thread held the GIL.
-        now = probe_clock_ns()
-        self._programs.publish_change()
+        changed_ns = self._publish("launch_modes", process, mode or 0)
         self._readings.mode_changes[process] = probe_clock_ns()
-        return now
+        return changed_ns
+
+    def set_window(self, process: int, window: abi.Window) -> int:
+        """Returns when it took effect."""
+        return self._publish("windows", process, window)
+
+    def sample_functions(self, process: int, prices_ns: Mapping[int, float]) -> None:
+        """These, by their ids, are to be counted only while the process's window is open."""
+        self._delete(["sampled_functions"], [process])
+        for function, ns in prices_ns.items():
+            self._maps["sampled_functions"].set(
+                abi.HANDLE_KEY.pack(process, function), u64(round(ns))
+            )
+
+    def _publish(self, name: str, process: int, value: int) -> int:
+        if value:
+            self._maps[name].set(u64(process), bytes([value]))
+        else:
+            self._maps[name].discard(u64(process))
+        return self._programs.publish_change()
 
     def join_group(self, process: int, group: int) -> None:
         self._maps["groups"].set(u64(process), u64(group))

@@ -1,6 +1,5 @@
 """The kernel's counters, which only grow, read as their increases."""
 
-from collections import Counter
 from collections.abc import Iterable
 from struct import Struct
 from typing import Generic, TypeVar
@@ -45,13 +44,6 @@ class Counters(Generic[Key]):
                     self.writers.add((changed[-1][0].process, owner))
         self.previous = current
         return changed
-
-    def events_in_slots(self) -> Counter[int]:
-        """So far, by process."""
-        totals: Counter[int] = Counter()
-        for process, events in self._slots.pairs(0, self._layout.size) if self._slots else ():
-            totals[process] += events
-        return totals
 
     def decode(self, key: bytes) -> Key:
         return self._key_type._make(self._layout.unpack_from(key))

@@ -3,29 +3,25 @@
 import logging
 import os
 import time
-from collections import OrderedDict, defaultdict
+from collections import OrderedDict
 from collections.abc import Collection, Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import BinaryIO
 
 from otel_cuda.bpf import links
-from otel_cuda.bpf.launch_links import LaunchLinks
-from otel_cuda.bpf.links import EVERY_PROCESS, Links
+from otel_cuda.bpf.placement import Placement, User
 from otel_cuda.bpf.programs import Programs
 from otel_cuda.bpf.requirements import CANARY
-from otel_cuda.bpf.sites import Site, find_sites
+from otel_cuda.bpf.sites import find_sites
+from otel_cuda.host import processes
 from otel_cuda.host.elf import ElfError
-from otel_cuda.libraries.cuda import DRIVER
-from otel_cuda.libraries.function import Family, Library
+from otel_cuda.libraries.function import Library
 from otel_cuda.model.text import inert
 
 log = logging.getLogger(__name__)
 
 _IN_USE_SECONDS = 15.0
 _MAX_REMEMBERED = 8192
-_MAX_SINGLED_OUT = 64
-# These are probed only in the processes that need them, as is a library that may be linked in.
-_SINGLED_OUT = (Family.CONTEXT_GETTER, Family.POLL)
 
 
 @dataclass(eq=False)
@@ -34,14 +30,6 @@ class ProbedFile:
     role: Library
     file: BinaryIO
     version: tuple[int, int]
-    sites: list[Site]
-    for_everyone: bool
-    """False for a program with the runtime linked in. Programs get overwritten and run in an
-    instant, and probes left on the file would land inside the new one's instructions."""
-    links: Links
-    singled_out: defaultdict[Family, dict[int, Links]] = field(
-        default_factory=lambda: defaultdict(dict)
-    )
     last_seen: float = field(default_factory=time.monotonic)
     permanent: bool = False
 
@@ -54,7 +42,7 @@ def _version(file: BinaryIO) -> tuple[int, int]:
 class ProbedFiles:
     def __init__(self, programs: Programs) -> None:
         self._programs = programs
-        self.launches = LaunchLinks(programs)
+        self.placement = Placement(programs)
         self._attached: dict[Hashable, ProbedFile] = {}
         self._passed_over: OrderedDict[Hashable, None] = OrderedDict()
         self.failures = 0
@@ -92,18 +80,6 @@ class ProbedFiles:
         library.last_seen = time.monotonic()
         return library
 
-    def single_out(self, library: ProbedFile, family: Family, pids: Collection[int]) -> None:
-        """Leave a family's probes on exactly these processes, or on EVERY_PROCESS."""
-        probed, wanted = library.singled_out[family], set(sorted(pids)[-_MAX_SINGLED_OUT:])
-        for pid in wanted - probed.keys():
-            sites = (site for site in library.sites if site.function.family is family)
-            try:
-                probed[pid] = self._programs.attach(library.file, sites, pid)
-            except OSError as error:
-                log.debug("No probes on %s for process %d alone: %s", library.path, pid, error)
-                probed[pid] = Links(self._programs.multi_links)
-        links.detach_soon([probed.pop(pid) for pid in probed.keys() - wanted])
-
     def release_rewritten(self) -> bool:
         """Probes left at their old offsets would corrupt a file that is overwritten in place."""
         rewritten = [lib for lib in self._attached.values() if _version(lib.file) != lib.version]
@@ -125,7 +101,9 @@ class ProbedFiles:
 
     def release_for_exit(self) -> None:
         if self._attached and not self._programs.multi_links:
-            every = [s for library in self._attached.values() for s in self._links_of(library)]
+            every = [
+                s for library in self._attached.values() for s in self.placement.remove(library)
+            ]
             links.detach_after_exit(every, CANARY)
         self.release(list(self._attached.values()))
 
@@ -133,15 +111,10 @@ class ProbedFiles:
         if not libraries:
             return
         self._attached = {key: lib for key, lib in self._attached.items() if lib not in libraries}
-        links.detach(s for lib in libraries for s in self._links_of(lib))
+        links.detach(s for lib in libraries for s in self.placement.remove(lib))
         for library in libraries:
             library.file.close()
             log.debug("No longer tracing %s", library.path)
-
-    def _links_of(self, library: ProbedFile) -> list[Links]:
-        """All of them, for the caller to detach."""
-        singled_out = (s for by_pid in library.singled_out.values() for s in by_pid.values())
-        return [library.links, *singled_out, *self.launches.remove(library)]
 
     def _attach(
         self,
@@ -157,28 +130,14 @@ class ProbedFiles:
         if not sites:
             raise ElfError(f"it defines no CUDA {role} functions")
         self._make_room(role)
-        contexts = [site for site in sites if site.function.family is Family.CONTEXT]
-        launches = [site for site in sites if site.function.family is Family.LAUNCH]
-        apart = (Family.CONTEXT, Family.LAUNCH, *(role.rows if role.marker else _SINGLED_OUT))
-        rest = [site for site in sites if site.function.family not in apart]
-        # Contexts are followed, and older ones asked after, before any call is counted.
-        attached = self._programs.attach(file, contexts)
-        library = ProbedFile(path, role, file, version, sites, for_everyone, attached)
-        if role is DRIVER:
-            self.single_out(library, Family.CONTEXT_GETTER, users)
+        library = ProbedFile(path, role, os.fdopen(os.dup(file.fileno()), "rb"), version)
+        known = {pid: User(processes.start_ticks(pid)) for pid in users}
         try:
-            attached.descriptors += self._programs.attach(file, rest).descriptors
-            library.file = os.fdopen(os.dup(file.fileno()), "rb")
-            self.launches.add(library, library.file, launches)
+            self.placement.add(library, library.file, sites, known, for_everyone=for_everyone)
         except OSError:
-            links.detach(self._links_of(library))
+            library.file.close()
             raise
         self._attached[inode] = library
-        if role is DRIVER:
-            self.single_out(library, Family.POLL, [EVERY_PROCESS])
-        elif for_everyone:
-            for family in role.rows:
-                self.single_out(library, family, [EVERY_PROCESS])
         log.info("Tracing the %s %s (%d functions)", role, path, len(sites))
         return library
 

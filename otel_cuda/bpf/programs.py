@@ -9,16 +9,16 @@ import mmap
 import os
 import resource
 import struct
-from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import BinaryIO
 
 from otel_cuda.bpf import abi, canary, links, loading, requirements, syscall
-from otel_cuda.bpf.links import EVERY_PROCESS, Links, Place
+from otel_cuda.bpf.links import Links, Place
 from otel_cuda.bpf.registers import Registers
 from otel_cuda.bpf.sites import Site
 from otel_cuda.bpf.stubs import Stubs
+from otel_cuda.host.clock import probe_clock_ns
 from otel_cuda.host.maps import mappings
 from otel_cuda.libraries.function import Family, Function, NodeForm
 from otel_cuda.model.wait import Direction, SyncKind
@@ -53,6 +53,8 @@ class Programs:
         self._disabled = set(options.disabled)
         if Family.CONTEXT in self._disabled:
             self._disabled.add(Family.CONTEXT_GETTER)
+        if Family.RUNTIME in self._disabled:
+            self._disabled.add(Family.RUNTIME_WAIT)
         if options.config.launch_mode == abi.LaunchMode.COUNTS:
             self._disabled.add(Family.RUNTIME_LAUNCH)
         self.attach_cookies = loading.has_attach_cookies()
@@ -77,33 +79,26 @@ class Programs:
         if not self.return_probes:
             self._configure(launch_mode=abi.LaunchMode.COUNTS)
 
-    def attach(self, file: BinaryIO, sites: Iterable[Site], pid: int = EVERY_PROCESS) -> Links:
-        """Probe all of these sites, or none of them and raise OSError."""
-        places = defaultdict(list)
-        for site in sites:
-            if site.function.family not in self._disabled:
-                places[site.function.family].append(
-                    (site.offset, _cookie(site.function, stepped=site.stepped))
-                )
-        # What explains a call is in place before the call can be counted.
-        families = sorted(places, key=list(Family).index, reverse=True)
-        return self._attach(
-            file, [(name, places[f]) for f in families for name in self._program_names(f)], pid
-        )
-
-    def attach_launches(
-        self, file: BinaryIO, sites: Iterable[Site], pid: int, *, on_return: bool, serial: int = 0
+    def attach(
+        self, file: BinaryIO, sites: Iterable[Site], names: Iterable[str], pid: int, serial: int = 0
     ) -> Links:
-        """Their entry and return probes come and go apart. Raises OSError."""
+        """Put each of these programs on all of the sites, or none of them and raise OSError."""
         places = [(site.offset, _cookie(site.function, serial)) for site in sites]
-        wanted = self.has_launch_returns if on_return else Family.LAUNCH not in self._disabled
-        name = "launch_return" if on_return else "launch_enter"
-        return self._attach(file, [(name, places)] if wanted and places else [], pid)
+        return self._attach(file, names, places, pid)
+
+    def names_for(self, family: Family) -> list[str]:
+        """The return probe comes first, so that no call is seen to begin and never to end."""
+        if family in self.unprobed:
+            return []
+        if family is Family.LAUNCH and not self.has_launch_returns:
+            return ["launch_enter"]
+        stem = Family.RUNTIME if family.startswith(Family.RUNTIME) else family
+        return [name for name in (f"{stem}_return", f"{stem}_enter") if name in self._programs]
 
     def attach_callback(self, file: BinaryIO, offset: int, note: abi.CallbackNote) -> Links:
         """Probe a host callback in the one process that queued it. Raises OSError."""
         place = (offset, note.function << 1 | note.takes_stream)
-        attached = self._attach(file, [("callback_run", [place])], note.pid)
+        attached = self._attach(file, ["callback_run"], [place], note.pid)
         self.maps["callback_functions"].set(abi.HANDLE_KEY.pack(note.process, note.function), b"\1")
         return attached
 
@@ -129,9 +124,12 @@ class Programs:
         """Takes effect at once, where removing the probes takes a while."""
         self._configure(stopped=True)
 
-    def publish_change(self) -> None:
-        """Make every thread look again at what it has copied from its process."""
-        self.run("publish_change")
+    def publish_change(self) -> int:
+        """Make every thread look again at what it has copied from its process. Returns when, by
+        the kernel: this thread may wait for the GIL on either side."""
+        low_bits = self.run("publish_change")
+        now = probe_clock_ns()
+        return now - (now - low_bits) % 2**31
 
     def select_cgroup(self, directory: int) -> bool:
         """Trace a cgroup, given by a descriptor that stays open. False if there are too many."""
@@ -155,10 +153,10 @@ class Programs:
         self.maps[".data.config"].set(syscall.u32(0), abi.CONFIG.pack(*self._config))
         self.publish_change()
 
-    def _attach(self, file: BinaryIO, programs: list[tuple[str, list[Place]]], pid: int) -> Links:
+    def _attach(self, file: BinaryIO, names: Iterable[str], places: list[Place], pid: int) -> Links:
         attached = Links(self.multi_links)
         try:
-            for name, places in programs:
+            for name in names:
                 program, on_return = self._programs[name], name.endswith("_return")
                 entries = self._stubs.each(program, places) if self._stubs else [(program, places)]
                 for entry, its_places in entries:
@@ -174,13 +172,6 @@ class Programs:
             self.tracepoints.add_tracepoint(self._programs["on_send"], "sock_send_length")
             return True
         return False
-
-    def _program_names(self, family: Family) -> list[str]:
-        stem = Family.RUNTIME if family is Family.RUNTIME_LAUNCH else family
-        if not self.return_probes:
-            return []
-        # Return probes go first, so that no call is seen to begin and never to end.
-        return [name for name in (f"{stem}_return", f"{stem}_enter") if name in self._programs]
 
     def _return_probes_are_safe(self) -> bool:
         trial = Links(self.multi_links)
@@ -208,7 +199,7 @@ def _axis(bounds: Sequence[int]) -> bytes:
     return struct.pack(f"<{abi.Limit.BOUNDS}Q", *bounds, *unreachable) + bytes(buckets)
 
 
-def _cookie(function: Function, serial: int = 0, *, stepped: bool = False) -> int:
+def _cookie(function: Function, serial: int) -> int:
     kind = serial
     if isinstance(function.kind, SyncKind):
         kind = abi.SyncKind[function.kind.name]
@@ -221,7 +212,7 @@ def _cookie(function: Function, serial: int = 0, *, stepped: bool = False) -> in
         action=abi.Action[function.action.name],
         kind=kind,
         subject=function.position("subject"),
-        object=function.position("object") | abi.Limit.STEPPED * stepped,
+        object=function.position("object"),
         size=function.position("size"),
         stream=function.position("stream"),
     )

@@ -1,7 +1,7 @@
 """Reads what the kernel has counted since the last time."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from otel_cuda.bpf import abi, open_waits, syscall
@@ -33,7 +33,7 @@ class Reading:
     """The end of the last wait in that time."""
     waiting: list[open_waits.OpenWait]
     threads: defaultdict[int, set[int]]
-    """By process: those that have made a probed call."""
+    """By process: those that have made a probed call since the last reading."""
     launched_graphs: list[tuple[abi.HandleKey, abi.Graph]]
     """Since the last reading."""
     losses: Counter[abi.Loss]
@@ -44,10 +44,8 @@ class Reading:
     python_threads: list[abi.ThreadStatus]
     communicators: dict[int, dict[int, abi.Communicator]]
     """By process and handle."""
-    calls: Counter[int]
-    """By process: the probed calls other than launches."""
-    stepped_calls: Counter[int]
-    """Those of them whose first instruction the kernel had to single-step."""
+    calls: list[tuple[abi.CountKey, abi.Count]]
+    """The probed calls other than launches, by function."""
 
     @property
     def callers(self) -> set[int]:
@@ -71,7 +69,7 @@ class Readings:
         self.sites = Counters(maps["site_counts"], None, abi.SiteKey, abi.SITE_KEY)
         self._thread_slots = Slots(maps["thread_slots"])
         self._losses: Counter[abi.Loss] = Counter()
-        self._calls: dict[tuple[int, int], tuple[int, int]] = {}
+        self._calls: dict[tuple[int, int], int] = {}
         self._graphs: set[int] = set()
         """The hashes of the entries at the last reading."""
         self.mode_changes: dict[int, int] = {}
@@ -99,18 +97,16 @@ class Readings:
         site_counts = self.sites.increases()
         now = probe_clock_ns()
         in_hash = list(self._maps["threads"].items())
-        threads = [
-            abi.ThreadStatus(*abi.THREAD_STATUS.unpack_from(value))
-            for _, value in (*self._thread_slots.items(), *in_hash)
-        ]
+        threads = _statuses((*self._thread_slots.items(), *in_hash))
         callbacks = (value for _, value in self._maps["callbacks"].items())
         waiting = [
             *open_waits.of_threads(threads, now, self.mode_changes),
             *(w for w in open_waits.of_callbacks(callbacks, now) if w.process in processes),
         ]
         tids: defaultdict[int, set[int]] = defaultdict(set)
-        for thread in threads:
-            tids[thread.process].add(thread.tid)
+        before, self._calls = self._calls, {(t.process, t.tid): t.calls for t in threads}
+        for process, tid in (key for key, calls in self._calls.items() if calls != before.get(key)):
+            tids[process].add(tid)
         busy, counted_until = {}, {}
         for raw, value in self._maps["occupancies"].items():
             key = abi.OccupancyKey._make(abi.OCCUPANCY_KEY.unpack(raw))
@@ -131,7 +127,7 @@ class Readings:
         return Reading(
             now,
             processes,
-            counts,
+            [entry for entry in counts if entry[0].metric != abi.Metric.PROBED_CALLS],
             kernel_counts,
             busy,
             counted_until,
@@ -144,31 +140,34 @@ class Readings:
             site_counts,
             [thread for thread in threads if thread.python_state],
             self._communicators(),
-            *self._new_calls(threads),
+            [entry for entry in counts if entry[0].metric == abi.Metric.PROBED_CALLS],
         )
 
     def hints(self, pid: int) -> abi.ParentHints | None:
         value = self._maps["parent_hints"].get(syscall.u32(pid))
         return abi.ParentHints._make(abi.PARENT_HINTS.unpack(value)) if value else None
 
-    def launches_so_far(self) -> Counter[int]:
-        """By process: a quick and rough count, which takes nothing from the next reading."""
-        return self.kernels.events_in_slots()
+    def probed_so_far(self) -> tuple[Counter[int], Counter[int]]:
+        """By process: calls, and the time in timed programs. It is quick and rough, and takes
+        nothing from the next reading."""
+        calls, work_ns = Counter[int](), Counter[int]()
+        for thread in _statuses(self._thread_slots.items()):
+            calls[thread.process] += thread.calls
+            work_ns[thread.process] += thread.work_ns
+        return calls, work_ns
+
+    def threads_of(self, process: int) -> list[abi.ThreadStatus]:
+        own, every = (
+            syscall.u64(process),
+            (*self._thread_slots.items(), *self._maps["threads"].items()),
+        )
+        return _statuses(entry for entry in every if entry[1].startswith(own))
 
     def status(self, process: int) -> abi.ProcessStatus | None:
         """None once it has ended."""
         value = self._maps["processes"].get(syscall.u32(process % (1 << abi.Limit.PID_BITS)))
         found = abi.ProcessStatus(*abi.PROCESS_STATUS.unpack_from(value)) if value else None
         return found if found and found.id == process else None
-
-    def _new_calls(self, threads: list[abi.ThreadStatus]) -> tuple[Counter[int], Counter[int]]:
-        before, every, stepped = self._calls, Counter[int](), Counter[int]()
-        self._calls = {(t.process, t.tid): (t.calls, t.stepped_calls) for t in threads}
-        for thread in threads:
-            earlier = before.get((thread.process, thread.tid), (0, 0))
-            every[thread.process] += (thread.calls - earlier[0]) % 2**32
-            stepped[thread.process] += (thread.stepped_calls - earlier[1]) % 2**32
-        return +every, +stepped
 
     def _communicators(self) -> dict[int, dict[int, abi.Communicator]]:
         found: dict[int, dict[int, abi.Communicator]] = {}
@@ -196,6 +195,10 @@ class Readings:
             }
         )
         return self._losses - before
+
+
+def _statuses(entries: Iterable[tuple[object, bytes]]) -> list[abi.ThreadStatus]:
+    return [abi.ThreadStatus(*abi.THREAD_STATUS.unpack_from(value)) for _, value in entries]
 
 
 def _busy_ns(value: bytes, now: int) -> tuple[int, int]:

@@ -25,13 +25,6 @@ class Slots:
             start = index * self._size
             yield index, self._memory[start + abi.CLAIM.size : start + self._size]
 
-    def pairs(self, first: int, second: int) -> Iterator[tuple[int, int]]:
-        """The 64 bits at two offsets of what `items` gives, and quicker."""
-        words, start = memoryview(self._memory).cast("Q"), abi.CLAIM.size
-        for index in itertools.compress(itertools.count(), self._owners.tolist()):
-            at = index * self._size + start
-            yield words[(at + first) // 8], words[(at + second) // 8]
-
     def owner(self, index: int) -> int:
         return self._owners[index]
 

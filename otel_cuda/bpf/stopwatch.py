@@ -1,6 +1,5 @@
 """Measures what the launch probes add to a call on this node."""
 
-import itertools
 import logging
 import os
 import statistics
@@ -44,7 +43,7 @@ def measure_costs(
     """Call it before any driver is probed: it discards all that the kernel has counted."""
     with scope.selecting_new_children():
         child = subprocess.Popen(_PROGRAM, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-    attached = []
+    attached: list[links.Links] = []
     with child, _PROGRAM.open("rb") as file:
         elf = Elf(file)
         for name, symbol in elf.symbols(_PROBED).items():
@@ -52,9 +51,8 @@ def measure_costs(
             assert offset is not None
             site = Site(functions_of(DRIVER)["cuLaunchKernel"], offset)
             pids = [child.pid, *[os.getpid()] * _CROWD * name.startswith("crowded")]
-            returns = (True, False) if name.endswith("both") else (False,)
-            for pid, on_return in itertools.product(pids, returns):
-                attached.append(programs.attach_launches(file, [site], pid, on_return=on_return))
+            names = ["launch_return"] * (name.endswith("both") and programs.return_probes)
+            attached += (programs.attach(file, [site], [*names, "launch_enter"], p) for p in pids)
         output, _ = child.communicate()
     links.detach_soon(attached)
     readings.records()

@@ -104,7 +104,7 @@ class ActivityBuilder:
                 self._collective_bytes[name] += increase.sum
             case _M.ERRORS | _M.FATAL_ERRORS:
                 function, code = FUNCTIONS[key.item >> 16], key.item & 0xFFFF
-                failure = function.error_name(code), function.name
+                failure = function.error_name(code), function.name_in_errors
                 self._failures[key.metric][failure] += increase.events
 
     def add_kernel(
@@ -129,7 +129,11 @@ class ActivityBuilder:
                 self.sites[name][site] += amount
 
     def build(
-        self, contention: int | None, health: GpuHealth, steps: Callable[[Counter[str]], int]
+        self,
+        duration_ns: int,
+        contention: int | None,
+        health: GpuHealth,
+        steps: Callable[[Counter[str]], int],
     ) -> Activity:
         parts, grids = self.processes.values(), self._histograms[_M.GRID_SIZE]
         held = [part.held_bytes for part in parts if part.held_bytes is not None]
@@ -145,13 +149,16 @@ class ActivityBuilder:
             kernel_launches=grids.count + self._events[_M.SHAPELESS_LAUNCHES],
             graph_launches=self._events[_M.GRAPH_LAUNCHES],
             estimated_launches=self._events[_M.ESTIMATED_LAUNCHES],
+            estimated_waits=self._events[_M.ESTIMATED_WAITS],
+            estimated_copies=self._events[_M.ESTIMATED_COPIES],
             kernels=kernels,
             graph_kernels=graph_kernels,
             callers=tuple(part.caller(process) for process, part in self.processes.items()),
             waits=dict(self._waits),
             oldest_wait=max(self.ongoing_waits, key=lambda wait: wait.blocked_ns, default=None),
             blocked_ns=sum(part.blocked_ns for part in parts),
-            busy_ns=self.busy_ns,
+            busy_ns=self.busy_ns
+            + min(self._sums[_M.ESTIMATED_WAITS], max(duration_ns - self.busy_ns, 0)),
             copies=dict(self._copies),
             allocated_bytes=self._sums[_M.ALLOCATED],
             held_bytes=sum(held) if held else None,

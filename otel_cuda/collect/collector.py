@@ -60,7 +60,7 @@ class Collector:
         sending: Collection[int],
         sampled: list[Sampled],
         health: Mapping[str, GpuHealth],
-        probe_ns: Mapping[int, float],
+        probe_ns: Mapping[int, Counter[str]],
     ) -> tuple[Snapshot, Finished]:
         """The counts of `exited` processes are final. Workloads that are still `sending` spans
         stay open for the count of those that fail."""
@@ -71,7 +71,7 @@ class Collector:
         due = dict(self._due(reading, held))
         self._add(reading, due, ended, unprobed, sampled)
         for process in probe_ns.keys() & directory.owners.keys():
-            self._workloads[directory.owners[process]].probe_ns += round(probe_ns[process])
+            self._workloads[directory.owners[process]].probe_ns += probe_ns[process]
         offset, stepped_back = self._clock.offset_ns(reading.now_ns)
         settled = [w for w in directory.workloads if w.id not in sending]
         gone = dict.fromkeys(w for w in settled if w.processes.keys() <= ended)

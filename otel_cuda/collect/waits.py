@@ -54,7 +54,7 @@ class Waits:
                 random[at : at + 8],
                 r.parent_id if is_child else b"",
                 r.pending_launches if r.pending_launches < unknown else None,
-                r.pending_bytes,
+                None if r.pending_bytes >> 63 else r.pending_bytes,
                 r.copy_bytes,
                 r.trace_id + r.parent_id if r.parent_source and not is_child else b"",
                 number,

@@ -70,7 +70,8 @@ class WorkloadCollector:
         self._dropped: Counter[str] = Counter()
         self._lookups: Counter[tuple[str, str]] = Counter()
         self._unprobed_ns: Counter[Process] = Counter()
-        self._sent_bytes = self.probe_ns = 0
+        self._sent_bytes = 0
+        self.probe_ns: Counter[str] = Counter()
         self._detail_shed = False
 
     def add_count(self, process: Process, key: abi.CountKey, increase: abi.Count) -> None:
@@ -240,6 +241,7 @@ class WorkloadCollector:
         duration = max(now_ns - self.since_ns, 1)
         gpus = {
             gpu: built.build(
+                duration,
                 contention(gpu) if gpu else None,
                 health.get(gpu or "") or GpuHealth(),
                 functools.partial(self._steps[gpu].steps, seconds=duration / 1e9),

@@ -62,8 +62,8 @@ class WorkloadSeries(ResourceSeries):
         if spans.exported:
             self.add(registry.SPANS_EXPORTED, spans.exported)
         self.add(registry.CPU_WAIT_TIME, host.cpu_wait_ns)
-        if workload.probe_ns:
-            self.add(registry.PROBE_TIME, workload.probe_ns)
+        for family, ns in workload.probe_ns.items():
+            self.add(registry.PROBE_TIME, ns, family)
         self.add(registry.SENT, host.sent_bytes)
         self.add(registry.STORED, host.stored_bytes)
         if host.throttled_ns is not None:
@@ -136,8 +136,13 @@ class WorkloadSeries(ResourceSeries):
         self.observe(registry.LAUNCH_DURATION, activity.launch_durations, gpu)
         if activity.graph_launches:
             self.add(registry.GRAPH_LAUNCH_CALLS, activity.graph_launches, gpu)
-        if activity.estimated_launches:
-            self.add(registry.ESTIMATED_LAUNCHES, activity.estimated_launches, gpu)
+        for metric, estimated in (
+            (registry.ESTIMATED_LAUNCHES, activity.estimated_launches),
+            (registry.ESTIMATED_WAITS, activity.estimated_waits),
+            (registry.ESTIMATED_COPIES, activity.estimated_copies),
+        ):
+            if estimated:
+                self.add(metric, estimated, gpu)
         for kind, durations in activity.waits.items():
             self.observe(registry.SYNC_DURATION, durations, gpu, kind)
         for direction, sizes in activity.copies.items():

@@ -24,7 +24,7 @@ _TEMPLATES = 4096
 
 @functools.lru_cache(_TEMPLATES)
 def _template(
-    call: Call, pending_launches: int | None, pending_bytes: int, copy_bytes: int
+    call: Call, pending_launches: int | None, pending_bytes: int | None, copy_bytes: int
 ) -> bytes:
     """Everything of a span but its ids and times. A workload's loop repeats these."""
     amounts = {

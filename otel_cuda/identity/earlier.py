@@ -3,7 +3,7 @@ no call, so the kernel never announces it, and what any of them holds was alloca
 
 import time
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -81,8 +81,9 @@ class EarlierProcesses:
     def with_adopted(self, reading: Reading) -> Reading:
         return replace(reading, processes=reading.processes | self._refresh())
 
-    def unprobed(self, reading: Reading) -> list[Unprobed]:
-        """Call it at every reading. It also has the stacks of silent processes looked at."""
+    def unprobed(self, reading: Reading, sampled: Container[int]) -> list[Unprobed]:
+        """Call it at every reading. It also has the stacks looked at of silent processes, and of
+        those whose waits are `sampled`."""
         waiting: defaultdict[int, set[int]] = defaultdict(set)
         for wait in reading.waiting:
             if not wait.is_over:
@@ -94,10 +95,18 @@ class EarlierProcesses:
             workload, earlier = self._directory.owners[process.id], self.by_pid.get(process.pid)
             earlier = earlier if earlier and earlier.process is process else None
             is_silent = process.id not in callers and not waiting[process.id]
-            heard = waiting[process.id] if is_silent else reading.threads[process.id]
+            heard = waiting[process.id] | reading.threads[process.id]
             stuck = []
             if (process.gpus or earlier) and workload.subject and not workload.muting:
-                stuck = [*self._stuck.of(process, reading.now_ns, is_silent=is_silent, heard=heard)]
+                stuck = [
+                    *self._stuck.of(
+                        process,
+                        reading.now_ns,
+                        heard,
+                        is_silent=is_silent,
+                        is_sampled=process.id in sampled,
+                    )
+                ]
             gpus = {*process.gpus.values(), *((earlier and earlier.listed) or ())}
             if stuck or earlier:
                 found.append(

@@ -1,5 +1,5 @@
 """Waits that no probe saw begin: those older than the agent, and those in a call that has no
-return probe. They are found in the stacks of a process that has fallen silent."""
+return probe or is sampled. They are found in the stacks of threads that have fallen silent."""
 
 import time
 from collections.abc import Collection, Iterator
@@ -16,6 +16,8 @@ from otel_cuda.identity.process import Process
 
 _SECOND_NS = 10**9
 _REST_NS = 60 * _SECOND_NS
+# A thread that often waits for long can be missed by some windows in a row.
+_DOUBT_NS = 10 * _SECOND_NS
 # The stack of a thread that spins can change under a walk.
 _TRIES, _PAUSE_SECONDS = 8, 0.005
 
@@ -41,12 +43,19 @@ class StuckThreads:
     def __init__(self, registers: Registers | None, symbols: Collection[str]) -> None:
         """`symbols` are those in which a silent process's thread can only be blocked."""
         self._registers = registers
+        self.can_look = registers is not None
         self._symbols = symbols
         self._queries = BackgroundQueries[Calls]("stacks")
         self._watches: dict[tuple[int, int], _Watch] = {}
 
     def of(
-        self, process: Process, now_ns: int, *, is_silent: bool, heard: Collection[int]
+        self,
+        process: Process,
+        now_ns: int,
+        heard: Collection[int],
+        *,
+        is_silent: bool,
+        is_sampled: bool,
     ) -> Iterator[StuckThread]:
         """Call it at every reading. `heard` threads are accounted for by the probes."""
         watch = self._watches.setdefault((process.pid, process.start_ticks), _Watch())
@@ -59,12 +68,15 @@ class StuckThreads:
             }
         watch.found = {tid: found for tid, found in watch.found.items() if tid not in heard}
         if watch.looked_ns is None:
-            is_due = is_silent or process.predates_probes
+            is_due = is_silent or is_sampled or process.predates_probes
         else:
-            rest_ns = _SECOND_NS if watch.found else _REST_NS
-            is_due = bool(watch.found or is_silent) and now_ns - watch.looked_ns >= rest_ns
+            rest_ns = _DOUBT_NS if is_silent and is_sampled else _REST_NS
+            rest_ns = _SECOND_NS if watch.found else rest_ns
+            is_suspect = bool(watch.found) or is_silent or is_sampled
+            is_due = is_suspect and now_ns - watch.looked_ns >= rest_ns
         for tid, (call, since_ns) in watch.found.items():
-            yield StuckThread(tid, call.symbol.partition("_")[0], since_ns)
+            if not is_sampled or is_silent or now_ns - since_ns >= _DOUBT_NS:
+                yield StuckThread(tid, call.symbol.partition("_")[0], since_ns)
         if is_due and not watch.look:
             self.look(process.pid, process.start_ticks, now_ns)
 

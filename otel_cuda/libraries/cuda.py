@@ -141,19 +141,23 @@ _DRIVER: dict[Family, list[Row]] = {
         ("cuCtxGetDevice", Action.GET_DEVICE, "subject"),
         ("cuCtxGetDevice_v2", Action.GET_DEVICE, "subject object"),
     ],
+    Family.ERROR_TEXT: [("cuGetError{Name,String}", Action.DESCRIBE_ERROR, "")],
 }
 
 # Only for the errors that never reach the driver.
 _RUNTIME: dict[Family, list[Row]] = {
     Family.RUNTIME: [
+        ("cuda{Malloc,MallocManaged,MallocPitch,Free}", Action.REPORT_ERRORS, ""),
+        ("cuda{Malloc,MallocFromPool,Free}Async*", Action.REPORT_ERRORS, ""),
+    ],
+    # These also say where native code waits, which Python's frames do for Python.
+    Family.RUNTIME_WAIT: [
         ("cuda{Device,Event}Synchronize", Action.REPORT_ERRORS, ""),
         ("cudaStreamSynchronize*", Action.REPORT_ERRORS, ""),
         ("cudaMemcpy{,2D,3D,3DPeer,ToSymbol,FromSymbol}+", Action.REPORT_ERRORS, ""),
         ("cudaMemcpy{,2D,3D,3DPeer,ToSymbol,FromSymbol}Async*", Action.REPORT_ERRORS, ""),
         ("cudaMemcpy{,3D}BatchAsync*", Action.REPORT_ERRORS, ""),
         ("cudaMemcpyPeer{,Async}", Action.REPORT_ERRORS, ""),
-        ("cuda{Malloc,MallocManaged,MallocPitch,Free}", Action.REPORT_ERRORS, ""),
-        ("cuda{Malloc,MallocFromPool,Free}Async*", Action.REPORT_ERRORS, ""),
     ],
     # Frameworks switch and count devices around every launch, so those calls are as hot.
     Family.RUNTIME_LAUNCH: [
@@ -161,6 +165,7 @@ _RUNTIME: dict[Family, list[Row]] = {
         ("cudaGraphLaunch*", Action.REPORT_ERRORS, ""),
         ("cuda{SetDevice,GetDeviceCount}", Action.REPORT_ERRORS, ""),
     ],
+    Family.ERROR_TEXT: [("cudaGetError{Name,String}", Action.DESCRIBE_ERROR, "")],
 }
 
 
@@ -171,7 +176,7 @@ RUNTIME = Library(
 
 # These have no probe, but take a place in the device's queue and block when it is full.
 _FILLS = ("cuMemsetD{,2D}{8,16,32}_v2+", "cuMemsetD{,2D}{8,16,32}Async*")
-_NEVER_BLOCK = (Family.POLL, Family.CONTEXT_GETTER)
+_NEVER_BLOCK = (Family.POLL, Family.CONTEXT_GETTER, Family.ERROR_TEXT)
 
 
 def blocking_symbols(unprobed: Collection[Family]) -> set[str]:

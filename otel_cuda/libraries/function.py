@@ -25,8 +25,14 @@ class Family(StrEnum):
     CONTEXT_GETTER = auto()
     CONTEXT = auto()
     RUNTIME = auto()
+    RUNTIME_WAIT = auto()
     RUNTIME_LAUNCH = auto()
+    ERROR_TEXT = auto()
     COLLECTIVE = auto()
+
+
+FREQUENT = (Family.WAIT, Family.COPY, Family.CAPTURE_JOIN, Family.RUNTIME_WAIT)
+"""The overhead ceiling can sample each of their functions apart."""
 
 
 class Action(Enum):
@@ -92,6 +98,7 @@ class Action(Enum):
     POINT_TO_POINT = auto()  # the same
     OPEN_COMMUNICATOR = auto()
     CLOSE_COMMUNICATOR = auto()  # communicator
+    DESCRIBE_ERROR = auto()
 
 
 class NodeForm(Enum):
@@ -141,6 +148,11 @@ class Function:
     def name(self) -> str:
         """Without the version and per-thread-stream suffixes."""
         return self.symbol.partition("_")[0]
+
+    @property
+    def name_in_errors(self) -> str:
+        """An error that is known only from a request for its text is some other function's."""
+        return "unknown" if self.action is Action.DESCRIBE_ERROR else self.name
 
     def position(self, argument: str) -> int:
         """Counted from 1, or 0 if it has no such argument."""

@@ -117,6 +117,20 @@ ESTIMATED_LAUNCHES = _workload(
     "Of the kernel and graph launch calls, those that the overhead ceiling estimated.",
     HW_ID,
 )
+ESTIMATED_WAITS = _workload(
+    "gpu.cuda.sync.estimated",
+    Kind.COUNTER,
+    "{call}",
+    "Of the waits, those that the overhead ceiling estimated.",
+    HW_ID,
+)
+ESTIMATED_COPIES = _workload(
+    "gpu.cuda.memory.copies.estimated",
+    Kind.COUNTER,
+    "{call}",
+    "Of the copies, those that the overhead ceiling estimated.",
+    HW_ID,
+)
 SYNC_DURATION = _workload(
     "gpu.cuda.sync.duration",
     Kind.HISTOGRAM,
@@ -260,7 +274,8 @@ PROBE_TIME = _workload(
     "otel_cuda.probe.time",
     Kind.COUNTER,
     "s",
-    "Its threads' time in probes: the calls, times what one costs on this node.",
+    "Its threads' time in probes, by what their traps cost on this node.",
+    "cuda.probe.family",
 )
 UNOPENED = _workload(
     "gpu.cuda.unopened",

@@ -242,7 +242,7 @@ def samples_of(workload: WorkloadSnapshot) -> Iterator[Sample]:
             xids=activity.xids,
             clock_throttle=activity.clock_throttle,
             pending_seconds=activity.pending_ns / 1e9,
-            probe_seconds=workload.probe_ns / 1e9,
+            probe_seconds=workload.probe_ns.total() / 1e9,
             sm_seconds=activity.sm_ns / 1e9,
         )
 

@@ -38,6 +38,8 @@ class Activity:
     graph_launches: int = 0
     estimated_launches: int = 0
     """Of the kernel and graph launches, those that no probe saw."""
+    estimated_waits: int = 0
+    estimated_copies: int = 0
     kernels: Counter[str] = field(default_factory=Counter)
     graph_kernels: Counter[str] = field(default_factory=Counter)
     callers: tuple[Caller, ...] = ()
@@ -108,7 +110,8 @@ class WorkloadSnapshot:
     launch_coverage: float = 1.0
     """The share of the time in which launches were probed, in its least probed process."""
     launch_detail_shed: bool = False
-    probe_ns: int = 0
+    probe_ns: Counter[str] = field(default_factory=Counter)
+    """By family of probes."""
     has_ended: bool = False
     """Its processes have exited, or the operator's selection now leaves it out."""
     restarts_series: bool = False

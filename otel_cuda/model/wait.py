@@ -57,7 +57,7 @@ class Wait(NamedTuple):
     parent_id: bytes
     """Empty for a root span."""
     pending_launches: int | None
-    pending_bytes: int
+    pending_bytes: int | None
     copy_bytes: int
     link: bytes = b""
     """The trace and span ids of an active span that may never be exported."""

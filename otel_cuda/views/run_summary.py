@@ -101,7 +101,7 @@ def _rows(summary: RunSummary, main: Profile) -> Iterator[tuple[str, str]]:
     if not summary.findings:
         yield "Findings", "none" if errors else "none, and no errors"
     if total.probe_seconds:
-        cost = f"at least {units.duration(total.probe_seconds * 1e9)} of host time"
+        cost = f"about {units.duration(total.probe_seconds * 1e9)} of host time"
         share = steady.probe_seconds / steady.seconds
         yield "Tracing", f"{cost}, {share:.1%} of its steady running"
 

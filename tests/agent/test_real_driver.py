@@ -59,7 +59,7 @@ def test_every_function_reports_its_result(version, real_driver, no_gpu, run_age
     driver = real_driver(version)
     with driver.open("rb") as file:
         found = [site.function for site in find_sites(file, DRIVER)]
-    silent = (Family.CAPTURE_JOIN, Family.CONTEXT_GETTER)
+    silent = (Family.CAPTURE_JOIN, Family.CONTEXT_GETTER, Family.ERROR_TEXT)
     returning = [f for f in found if f.family not in silent and f.name != "cuInit"]
     calls = f"""
         driver = ctypes.CDLL({str(driver)!r})

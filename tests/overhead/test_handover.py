@@ -2,13 +2,14 @@
 
 from otel_cuda.agent import startup
 from otel_cuda.bpf import abi, links
-from otel_cuda.bpf.launch_links import Restriction
 from otel_cuda.bpf.libraries import ProbedFiles
+from otel_cuda.bpf.placement import LAUNCH_ENTRIES, LAUNCH_RETURNS, User
 from otel_cuda.bpf.readings import Readings
 from otel_cuda.bpf.scope import Scope
 from otel_cuda.config.settings import Settings
 from otel_cuda.libraries.cuda import DRIVER
 
+LAUNCHES = (LAUNCH_ENTRIES, LAUNCH_RETURNS)
 ONLY_LAUNCHES = ("wait", "copy", "memory", "capture", "capture_join", "names", "context")
 
 
@@ -21,12 +22,12 @@ def test_no_launch_of_a_neighbour_is_lost_or_counted_twice(launcher, node, multi
     try:
         with node.library.open("rb") as file:
             driver = libraries.ensure(file, str(node.library), DRIVER, named=True)
-        libraries.launches.set_users(driver, {neighbour.pid: 1, restrained.pid: 1})
+        libraries.placement.set_users(driver, {neighbour.pid: User(1), restrained.pid: User(1)})
         neighbour.launch_every(0)
         for _ in range(8 if programs.multi_links else 1):
-            libraries.launches.restrict(restrained.pid, Restriction.NO_ENTRY)
+            libraries.placement.leave_out(restrained.pid, LAUNCHES, among=LAUNCHES)
             assert (neighbour.is_trapped(), restrained.is_trapped()) == (True, False)
-            libraries.launches.restrict(restrained.pid, Restriction.NONE)
+            libraries.placement.leave_out(restrained.pid, (), among=LAUNCHES)
             assert (neighbour.is_trapped(), restrained.is_trapped()) == (True, True)
         neighbour.finish()
     finally:

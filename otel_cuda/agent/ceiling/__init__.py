@@ -1,1 +1,1 @@
-"""Keeps what the launch probes cost each process under --max-overhead."""
+"""Keeps what the probes cost each process under --max-overhead."""

@@ -1,6 +1,7 @@
-"""Estimates the launches that a process made while it had no probes, from those that were seen."""
+"""Estimates the calls that a process made while it had no probes, from those that were seen."""
 
 from collections import deque
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from statistics import median_low
 
@@ -9,54 +10,101 @@ from otel_cuda.bpf import abi
 
 # A shorter sample is passed over for the one before it.
 _LEAST_SAMPLE_NS = 5_000_000
-# A process that waits for the GPU this much has time to spare, which hides the probes' cost.
+# A process that waits for the GPU this much has time to spare, which hides the launch probes' cost.
 _SPARE_SHARE = 0.1
 _GREATEST_SLOWDOWN = 0.9
 _PACE_READINGS = 6
 _MISSED_CALLS = 10
+# Few long waits or large copies fall in windows, and one alone must not stand for fifty.
+_LARGE_READINGS, _LEAST_LARGE = 6, 3
 
-_LAUNCHES = (
-    abi.Metric.GRID_SIZE,
-    abi.Metric.SHAPELESS_LAUNCHES,
-    abi.Metric.GRAPH_LAUNCHES,
-    abi.Metric.MUTED_WORK,
-)
-_OF_LAUNCHES = (*_LAUNCHES, abi.Metric.BLOCK_SIZE, abi.Metric.UNLISTED_LAUNCHES)
+_M = abi.Metric
+_LAUNCHES = (_M.GRID_SIZE, _M.SHAPELESS_LAUNCHES, _M.GRAPH_LAUNCHES, _M.MUTED_WORK)
+_OF_LAUNCHES = (*_LAUNCHES, _M.BLOCK_SIZE, _M.UNLISTED_LAUNCHES)
+_MARKS = abi.Mark.SAMPLED | abi.Mark.LARGE
 
-Key = abi.CountKey | abi.KernelKey
-
-
-@dataclass
-class Calls:
-    """What one process did between two readings."""
-
-    launch_counts: list[tuple[Key, abi.Count]] = field(default_factory=list)
-    others: int = 0
-    """The other probed calls that tend to be frequent."""
-    waiting_ns: int = 0
-
-    def add(self, key: Key, increase: abi.Count) -> None:
-        if isinstance(key, abi.KernelKey) or key.metric in _OF_LAUNCHES:
-            self.launch_counts.append((key, increase))
-        elif key.metric == abi.Metric.COPY_SIZE:
-            self.others += increase.events
-        elif key.metric == abi.Metric.SYNC_DURATION:
-            self.others += increase.events
-            self.waiting_ns += increase.sum
-
-    @property
-    def launches(self) -> int:
-        return sum(launches_in(*entry) for entry in self.launch_counts)
+Key = abi.CountKey | abi.KernelKey | abi.SiteKey
+Counts = list[tuple[Key, abi.Count]]
 
 
 def launches_in(key: Key, count: abi.Count) -> int:
     """Each launch is in exactly one of the entries for which this is not 0."""
-    is_launch = key.has_shape if isinstance(key, abi.KernelKey) else key.metric in _LAUNCHES
-    return count.events if is_launch else 0
+    if isinstance(key, abi.CountKey):
+        return count.events * (key.metric in _LAUNCHES)
+    return count.events * (isinstance(key, abi.KernelKey) and key.has_shape)
+
+
+def total(counts: Counts, *metrics: abi.Metric) -> abi.Count:
+    found = [n for key, n in counts if isinstance(key, abi.CountKey) and key.metric in metrics]
+    return abi.Count(sum(n.events for n in found), sum(n.sum for n in found))
+
+
+@dataclass
+class Calls:
+    """What one process was seen to do between two readings. Its keys have no marks."""
+
+    every: Counts = field(default_factory=list)
+    of_launches: Counts = field(default_factory=list)
+    sampled: Counts = field(default_factory=list)
+    large: Counts = field(default_factory=list)
+
+    def add(self, key: Key, increase: abi.Count) -> None:
+        mark = 0
+        if isinstance(key, abi.CountKey) and (mark := key.variant & _MARKS):
+            key = key._replace(variant=key.variant ^ mark)
+        elif isinstance(key, abi.SiteKey) and (mark := key.measure & _MARKS):
+            key = key._replace(measure=key.measure ^ mark)
+        self.every.append((key, increase))
+        if mark:
+            (self.large if mark & abi.Mark.LARGE else self.sampled).append((key, increase))
+        elif isinstance(key, abi.KernelKey) or getattr(key, "metric", None) in _OF_LAUNCHES:
+            self.of_launches.append((key, increase))
+
+    @property
+    def launches(self) -> int:
+        return sum(launches_in(*entry) for entry in self.of_launches)
+
+
+class _Samples:
+    """The latest that were seen, each with how long it would have taken with no probes."""
+
+    def __init__(self, kept: int = 1) -> None:
+        self._samples: deque[tuple[Counts, float]] = deque(maxlen=kept)
+        self._owed: dict[Key, float] = {}
+        """Fractions of a call, kept so that rare ones add up."""
+
+    @property
+    def counts(self) -> Counts:
+        return [entry for counts, _ in self._samples for entry in counts]
+
+    @property
+    def ns(self) -> float:
+        return sum(ns for _, ns in self._samples) or 1.0
+
+    def add(self, counts: Counts, probed_ns: int, probes_ns: float) -> None:
+        if probed_ns >= _LEAST_SAMPLE_NS:
+            ns = max(probed_ns - probes_ns, probed_ns * (1 - _GREATEST_SLOWDOWN))
+            self._samples.append((list(counts), ns))
+
+    def scaled_to(self, ns: float) -> Counts:
+        estimates, scale = [], ns / self.ns
+        owed: dict[Key, float] = {}
+        for key, seen in (entry for entry in self.counts if entry[1].events):
+            due = owed.pop(key, 0) + self._owed.pop(key, 0)
+            events, owed[key] = divmod(due + seen.events * scale, 1)
+            if whole := int(events):
+                estimates.append((key, abi.Count(whole, seen.sum * whole // seen.events)))
+        self._owed = owed
+        return estimates
+
+    def keep_only(self, epoch: int | None) -> None:
+        """The names of unloaded kernels are soon forgotten."""
+        for counts, _ in self._samples:
+            counts[:] = [entry for entry in counts if getattr(entry[0], "epoch", epoch) == epoch]
 
 
 class _Pulse:
-    """Waits and copies are always probed, so they tell of a stop long before a window may."""
+    """Waits and copies tell of a stop long before a window on the launches may."""
 
     def __init__(self) -> None:
         self._rates: deque[float] = deque(maxlen=_PACE_READINGS)
@@ -66,55 +114,63 @@ class _Pulse:
     def has_stopped(self) -> bool:
         return self._pace * self._silent_ns >= _MISSED_CALLS
 
-    def add(self, calls: Calls, ns: int) -> None:
-        self._rates.append(calls.others / max(ns, 1))
-        if calls.others or calls.launches:
+    def add(self, others: int, launches: int, ns: int) -> None:
+        self._rates.append(others / max(ns, 1))
+        if others or launches:
             self._pace, self._silent_ns = median_low(self._rates), 0
         else:
             self._silent_ns += ns
 
 
-class Estimator:
+class LaunchEstimator:
     def __init__(self) -> None:
-        self._pulse = _Pulse()
-        self._sample: list[tuple[Key, abi.Count]] = []
-        self._sample_ns = 1.0
-        """How long the sample's launches would have taken with no probes."""
-        self._owed: dict[Key, float] = {}
-        """Fractions of a launch, kept so that rare kernels add up."""
+        self._pulse, self._samples = _Pulse(), _Samples()
 
     @property
     def launches_per_second(self) -> float:
         """With no probes."""
-        if self._pulse.has_stopped:
-            return 0
-        return sum(launches_in(*entry) for entry in self._sample) * 1e9 / self._sample_ns
+        launches = sum(launches_in(*entry) for entry in self._samples.counts)
+        return 0 if self._pulse.has_stopped else launches * 1e9 / self._samples.ns
 
     def observe(self, calls: Calls, exposure: Exposure, probes_ns: float) -> None:
         """`probes_ns` is the time that each launching thread spent in probes."""
-        self._pulse.add(calls, sum(exposure))
+        others = total(calls.every, _M.COPY_SIZE, _M.SYNC_DURATION).events
+        self._pulse.add(others, calls.launches, sum(exposure))
+        waiting = total(calls.every, _M.SYNC_DURATION).sum / max(sum(exposure), 1)
         # The sample from before a stop is kept for when the work resumes.
-        if exposure.probed_ns < _LEAST_SAMPLE_NS or self._pulse.has_stopped:
-            return
-        spare = min(calls.waiting_ns / sum(exposure) / _SPARE_SHARE, 1)
-        slowdown = min(probes_ns * (1 - spare) / exposure.probed_ns, _GREATEST_SLOWDOWN)
-        self._sample, self._sample_ns = calls.launch_counts, exposure.probed_ns * (1 - slowdown)
+        if not self._pulse.has_stopped:
+            felt_ns = probes_ns * (1 - min(waiting / _SPARE_SHARE, 1))
+            self._samples.add(calls.of_launches, exposure.probed_ns, felt_ns)
 
-    def unseen(self, unprobed_ns: int, epoch: int | None) -> list[tuple[Key, abi.Count]]:
-        if self._pulse.has_stopped:
-            unprobed_ns = 0
-        estimates = []
-        owed: dict[Key, float] = {}
-        for key, seen in self._sample:
-            if not seen.events:
-                continue
-            due = owed.pop(key, 0) + self._owed.pop(key, 0)
-            events, owed[key] = divmod(due + seen.events * unprobed_ns / self._sample_ns, 1)
-            if events:
-                estimates.append(
-                    (key, abi.Count(int(events), seen.sum * int(events) // seen.events))
-                )
-        self._owed = owed
-        # The names of unloaded kernels are soon forgotten.
-        self._sample = [(k, c) for k, c in self._sample if getattr(k, "epoch", epoch) == epoch]
+    def unseen(self, unprobed_ns: int, epoch: int | None) -> Counts:
+        estimates = self._samples.scaled_to(0 if self._pulse.has_stopped else unprobed_ns)
+        self._samples.keep_only(epoch)
         return estimates
+
+
+class CallEstimator:
+    def __init__(self) -> None:
+        self._usual, self._large = _Samples(), _Samples(_LARGE_READINGS)
+
+    def unseen(self, calls: Calls, exposure: Exposure, probes_ns: float) -> Counts:
+        self._usual.add(calls.sampled, exposure.probed_ns, probes_ns)
+        self._large.add(calls.large, exposure.probed_ns, probes_ns)
+        estimates, large = self._usual.scaled_to(exposure.unprobed_ns), self._large.counts
+        if estimates and total(large, _M.SYNC_DURATION, _M.COPY_SIZE).events >= _LEAST_LARGE:
+            # By chance, the waits that began in windows can add up to more than all the time.
+            excess = max(total(large, _M.SYNC_DURATION).sum / self._large.ns, 1)
+            estimates += self._large.scaled_to(exposure.unprobed_ns / excess)
+        return estimates
+
+
+def markers(estimates: Iterable[tuple[Key, abi.Count]]) -> Iterator[tuple[Key, abi.Count]]:
+    """The counts that say how much of a reading is estimated."""
+    for key, count in estimates:
+        like = abi.CountKey(key.process, 0, _M.ESTIMATED_LAUNCHES, 0, key.device, 0)
+        if launches_in(key, count):
+            yield like, count
+        elif isinstance(key, abi.CountKey) and key.metric == _M.COPY_SIZE:
+            yield like._replace(metric=_M.ESTIMATED_COPIES), count
+        elif isinstance(key, abi.CountKey) and key.metric == _M.SYNC_DURATION:
+            yield like._replace(metric=_M.ESTIMATED_WAITS), count
+            yield like._replace(metric=_M.DROPPED_SPANS, variant=abi.DropReason.UNSAMPLED), count

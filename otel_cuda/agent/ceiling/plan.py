@@ -1,33 +1,50 @@
-"""How much probing a process can bear."""
+"""How much probing a process can bear. Costs are shares of its time."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from otel_cuda.bpf.stopwatch import LaunchCost
 
 # The rest is for what a stopwatch misses: colder caches, and probes coming and going.
 _SPENDABLE = 0.7
-# However much its waits and copies cost, a process's launches are still sampled.
-_LEAST_FOR_LAUNCHES = 0.15
+# Whatever the calls that cannot be sampled cost, the others still are.
+_LEAST_SPENDABLE = 0.2
+# Of the budget. Waits and copies stay exact up to the first. Past it, the costliest are sampled
+# until the rest come to the second, and their windows get the third of what then remains.
+_EXACT_UP_TO, _LEFT_EXACT, _FOR_WINDOWS = 0.75, 0.25, 0.65
 
 
 class Load(NamedTuple):
     launches: float
     """Per second."""
-    others: float
-    """The share of the time that all its other probes take."""
+    frequent: Mapping[str, float]
+    """What each of the other functions that can be sampled would cost if it were not."""
+    fixed: float = 0.0
 
 
 class Plan(NamedTuple):
     full_detail: bool
-    duty: float
+    launch_duty: float
     """The share of the time for which launches are probed."""
-    launch_ns: float
-    """What each probed launch costs."""
+    sampled: Mapping[str, float]
+    """The part of the load that is probed only in windows."""
+    call_duty: float
 
 
 def plan_for(load: Load, cost: LaunchCost, ceiling: float, *, offers_detail: bool) -> Plan:
-    """The most that fits in `ceiling`, a share of the process's time."""
-    budget_ns = max(ceiling * _SPENDABLE - load.others, ceiling * _LEAST_FOR_LAUNCHES) * 1e9
-    if offers_detail and load.launches * cost.full_ns <= budget_ns:
-        return Plan(True, 1.0, cost.full_ns)
-    return Plan(False, budget_ns / max(load.launches * cost.entry_ns, budget_ns), cost.entry_ns)
+    """The most that fits in `ceiling`."""
+    budget = max(ceiling * _SPENDABLE - load.fixed, ceiling * _LEAST_SPENDABLE)
+    exact, sampled, call_duty = dict(load.frequent), {}, 1.0
+    if sum(exact.values()) > budget * _EXACT_UP_TO:
+        while sum(exact.values()) > budget * _LEFT_EXACT:
+            costliest = max(exact, key=exact.__getitem__)
+            sampled[costliest] = exact.pop(costliest)
+    budget -= sum(exact.values())
+    if sampled:
+        call_duty = min(budget * _FOR_WINDOWS / sum(sampled.values()), 1)
+        budget -= call_duty * sum(sampled.values())
+    # Whether a launch was blocked is judged by the work since the last wait.
+    if offers_detail and not sampled and load.launches * cost.full_ns <= budget * 1e9:
+        return Plan(True, 1.0, {}, 1.0)
+    launch_duty = budget / max(load.launches * cost.entry_ns / 1e9, budget)
+    return Plan(False, launch_duty, sampled, call_duty)

@@ -1,17 +1,20 @@
-"""Carries out the plan for one process, on a thread of its own: moving probes blocks."""
+"""Carries out the plan for one process, on threads of their own: moving probes blocks."""
 
 import random
 import threading
 import time
+from abc import ABC, abstractmethod
 from collections import Counter, deque
+from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 from otel_cuda.agent.ceiling.plan import Plan
 from otel_cuda.bpf import abi
 from otel_cuda.bpf.control import Control
-from otel_cuda.bpf.launch_links import LaunchLinks, Restriction
+from otel_cuda.bpf.placement import LAUNCH_ENTRIES, LAUNCH_RETURNS, Placement, probe_name
 from otel_cuda.bpf.readings import Readings
 from otel_cuda.host.clock import probe_clock_ns
+from otel_cuda.libraries.table import FUNCTIONS
 
 _CYCLE_SECONDS = 0.3
 _SHORTEST_WINDOW_SECONDS = 0.01
@@ -22,6 +25,15 @@ _CHECK_SECONDS = 0.1
 _CAPTURE_SECONDS = 10.0
 # A process that never stops capturing must not escape the ceiling by that.
 _MOST_CAPTURE_SECONDS = 300.0
+_MOST_EXTENSION = 4
+# A call that is open for longer, and is no wait, has had its return missed.
+_OPEN_CALL_SECONDS = 1.0
+
+
+class Controls(NamedTuple):
+    placement: Placement
+    readings: Readings
+    control: Control
 
 
 class Exposure(NamedTuple):
@@ -29,27 +41,24 @@ class Exposure(NamedTuple):
     unprobed_ns: int
 
 
-class Sampler:
+class Sampler(ABC):
     def __init__(
         self,
         process: abi.ProcessStatus,
         plan: Plan,
-        launches: LaunchLinks,
-        readings: Readings,
-        control: Control,
+        controls: Controls,
         since_ns: int,
+        *,
+        is_probed: bool | None,
     ) -> None:
         self.plan = plan
         self._process = process
-        self._launches = launches
-        self._readings = readings
-        self._restriction = Restriction.NONE
-        self._control = control
+        self._placement, self._readings, self._control = controls
         self._ending = False
         self._capture_seconds_left = _MOST_CAPTURE_SECONDS
         self._capturing_until = time.monotonic() + _CAPTURE_SECONDS * bool(process.captures_begun)
-        self._changes: deque[tuple[int, bool | None]] = deque([(since_ns, True)])
-        """From when launches were probed or not, and with None, when the process ended."""
+        self._changes = deque([(since_ns, is_probed)])
+        """From when it was probed or not. Time under None is no part of the estimate."""
         self._thread = threading.Thread(target=self._run, name="sampler", daemon=True)
         self._thread.start()
 
@@ -71,60 +80,41 @@ class Sampler:
         self._changes.appendleft((until_ns, probed))
         return Exposure(spent[True], spent[False])
 
+    @abstractmethod
+    def _cycle(self, plan: Plan) -> None: ...
+
+    @abstractmethod
+    def _restore(self) -> None: ...
+
     def _run(self) -> None:
         try:
             while not self._ending:
-                if (duty := self.plan.duty) < 1 and time.monotonic() >= self._capturing_until:
-                    self._sample_once(duty)
-                else:
-                    self._count_all()
+                self._cycle(self.plan)
         finally:
-            self._restrict(Restriction.NONE)
-            self._set_mode(None)
+            self._restore()
 
-    def _count_all(self) -> None:
-        # The kernel stops awaiting returns before their probe goes, and counts again only once
-        # the entry probe is back.
-        if self._restriction is Restriction.NONE:
-            self._set_mode(abi.LaunchMode.COUNTS)
-            self._restrict(Restriction.NO_RETURN)
-        elif self._restriction is Restriction.NO_ENTRY:
-            self._restrict(Restriction.NO_RETURN)
-            self._set_mode(abi.LaunchMode.COUNTS)
-        self._sleep(_CHECK_SECONDS)
+    @property
+    def _is_capturing(self) -> bool:
+        return time.monotonic() < self._capturing_until
 
-    def _sample_once(self, duty: float) -> None:
-        if self._restriction is not Restriction.NO_ENTRY:
-            self._set_mode(abi.LaunchMode.PAUSED)
-            self._restrict(Restriction.NO_ENTRY)
-        quick = self._launches.come_off_at_once
-        began = time.monotonic()
-        if self._launches.open_window(self._process.pid):
-            self._set_mode(abi.LaunchMode.SAMPLED)
-        window = max(duty * _CYCLE_SECONDS, _SHORTEST_WINDOW_SECONDS)
-        self._sleep(window if quick else _PERF_WINDOW_SECONDS)
-        self._set_mode(abi.LaunchMode.PAUSED)
-        ended = time.monotonic()
-        self._launches.close_window(self._process.pid)
-        trapped = (ended if quick else time.monotonic()) - began
-        if time.monotonic() < self._capturing_until:
-            return
+    def _window_seconds(self, duty: float) -> float:
+        quick = max(duty * _CYCLE_SECONDS, _SHORTEST_WINDOW_SECONDS)
+        return quick if self._placement.come_off_at_once else _PERF_WINDOW_SECONDS
+
+    def _rest(self, since: float, trapped_seconds: float, duty: float) -> None:
         # At random, so that a workload's own rhythm cannot fall in or out of every window.
-        pause = trapped * (1 / duty - 1) * random.SystemRandom().uniform(0.5, 1.5)
-        self._sleep(began + trapped + pause - time.monotonic())
+        pause = trapped_seconds * (1 / duty - 1) * random.SystemRandom().uniform(0.5, 1.5)
+        if not self._is_capturing:
+            self._sleep(since + pause - time.monotonic())
 
-    def _restrict(self, restriction: Restriction) -> None:
-        self._restriction = restriction
-        self._launches.restrict(self._process.pid, restriction)
-
-    def _set_mode(self, mode: abi.LaunchMode | None) -> None:
-        changed_ns = self._control.set_launch_mode(self._process.id, mode)
+    def _note(self, changed_ns: int, is_probed: bool | None) -> None:
         if self._readings.status(self._process.id):
-            self._changes.append((changed_ns, mode is not abi.LaunchMode.PAUSED))
+            self._changes.append((changed_ns, is_probed))
         else:
             self._note_exit()
 
     def _sleep(self, seconds: float) -> None:
+        """Less if a capture begins."""
         until = time.monotonic() + seconds
         while not self._ending and (left := until - time.monotonic()) > 0:
             time.sleep(min(left, _CHECK_SECONDS))
@@ -144,3 +134,134 @@ class Sampler:
     def _note_exit(self) -> None:
         self._ending = True
         self._changes.append((probe_clock_ns(), None))
+
+
+class LaunchSampler(Sampler):
+    """Launches lose their return probes, and if need be have entry probes only in windows."""
+
+    def __init__(
+        self, process: abi.ProcessStatus, plan: Plan, controls: Controls, since_ns: int
+    ) -> None:
+        self._lacking: Collection[str] = ()
+        super().__init__(process, plan, controls, since_ns, is_probed=True)
+
+    def _cycle(self, plan: Plan) -> None:
+        if plan.launch_duty < 1 and not self._is_capturing:
+            self._sample_once(plan.launch_duty)
+            return
+        # The kernel stops awaiting returns before their probe goes, and counts again only once
+        # the entry probe is back.
+        if not self._lacking:
+            self._set_mode(abi.LaunchMode.COUNTS)
+            self._leave_out(LAUNCH_RETURNS)
+        elif LAUNCH_ENTRIES in self._lacking:
+            self._leave_out(LAUNCH_RETURNS)
+            self._set_mode(abi.LaunchMode.COUNTS)
+        self._sleep(_CHECK_SECONDS)
+
+    def _sample_once(self, duty: float) -> None:
+        if LAUNCH_ENTRIES not in self._lacking:
+            self._set_mode(abi.LaunchMode.PAUSED)
+            self._leave_out(LAUNCH_RETURNS, LAUNCH_ENTRIES)
+        began = time.monotonic()
+        if self._placement.open_window(self._process.pid, [LAUNCH_ENTRIES]):
+            self._set_mode(abi.LaunchMode.SAMPLED)
+        self._sleep(self._window_seconds(duty))
+        self._set_mode(abi.LaunchMode.PAUSED)
+        ended = time.monotonic()
+        self._placement.close_window(self._process.pid, [LAUNCH_ENTRIES])
+        ended = ended if self._placement.come_off_at_once else time.monotonic()
+        self._rest(ended, ended - began, duty)
+
+    def _restore(self) -> None:
+        self._leave_out()
+        self._set_mode(None)
+
+    def _leave_out(self, *names: str) -> None:
+        self._lacking = names
+        self._placement.leave_out(self._process.pid, names, among=(LAUNCH_ENTRIES, LAUNCH_RETURNS))
+
+    def _set_mode(self, mode: abi.LaunchMode | None) -> None:
+        changed_ns = self._control.set_launch_mode(self._process.id, mode)
+        self._note(changed_ns, mode is not abi.LaunchMode.PAUSED)
+
+
+class CallSampler(Sampler):
+    """Frequent waits and copies have their probes only in windows, and lose no detail in those."""
+
+    def __init__(
+        self,
+        process: abi.ProcessStatus,
+        plan: Plan,
+        controls: Controls,
+        since_ns: int,
+        traps_ns: Callable[[int, str], float],
+    ) -> None:
+        self.threads = 1.0
+        """How many shared the cost of the last window."""
+        self._traps_ns = traps_ns
+        self._names: set[str] = set()
+        self._functions: Collection[int] = ()
+        super().__init__(process, plan, controls, since_ns, is_probed=None)
+
+    def _cycle(self, plan: Plan) -> None:
+        if self._is_capturing or plan.call_duty == 1:
+            self._restore()
+            self._sleep(_CHECK_SECONDS)
+            return
+        if not self._names >= plan.sampled.keys():
+            self._leave_out(self._names | plan.sampled.keys())
+        before, seconds = self._spent(), self._window_seconds(plan.call_duty)
+        if self._placement.open_window(self._process.pid, self._names):
+            self._keep_open(seconds)
+        self._close()
+        closed = time.monotonic()
+        self._placement.close_window(self._process.pid, self._names)
+        # Probes also cost while they come and go, and while they await a return.
+        spent = max((self._spent() - before).values(), default=0) / 1e9
+        self._rest(closed, max(spent / sum(plan.sampled.values()), seconds), plan.call_duty)
+
+    def _keep_open(self, seconds: float) -> None:
+        """For that much of the process's own time, or its busiest phases would count for less."""
+        before, spent = self._spent(), Counter[int]()
+        opened_ns = self._control.set_window(self._process.id, abi.Window.OPEN)
+        self._note(opened_ns, True)
+        while not self._ending:
+            lasted = (probe_clock_ns() - opened_ns) / 1e9
+            left = seconds + max(spent.values(), default=0) / 1e9 - lasted
+            if left < seconds / 10 or lasted > _MOST_EXTENSION * seconds:
+                break
+            self._sleep(left)
+            spent = self._spent() - before
+        self.threads = spent.total() / max(spent.values()) if spent else 1
+
+    def _close(self) -> None:
+        """Returns once no wait is open that needs one of the sampled probes to end."""
+        self._note(self._control.set_window(self._process.id, abi.Window.CLOSED), False)
+        began, pause = time.monotonic(), 0.0002
+        while not self._ending and any(
+            thread.open_call in self._functions
+            and (thread.waiting or time.monotonic() - began < _OPEN_CALL_SECONDS)
+            for thread in self._readings.threads_of(self._process.id)
+        ):
+            time.sleep(pause := min(2 * pause, _CHECK_SECONDS))
+
+    def _leave_out(self, names: set[str]) -> None:
+        pid = self._process.pid
+        named = {id_: probe_name(function) for id_, function in FUNCTIONS.items()}
+        prices = {id_: self._traps_ns(pid, name) for id_, name in named.items() if name in names}
+        self._names, self._functions = names, prices.keys()
+        self._control.sample_functions(self._process.id, prices)
+        self._close()
+        if not self._ending:
+            self._placement.leave_out(pid, names, among=names)
+
+    def _restore(self) -> None:
+        if self._names:
+            self._placement.leave_out(self._process.pid, (), among=self._names)
+            self._note(self._control.set_window(self._process.id, abi.Window.NONE), None)
+            self._control.sample_functions(self._process.id, {})
+            self._names = set()
+
+    def _spent(self) -> Counter[int]:
+        return Counter({t.tid: t.sampled_ns for t in self._readings.threads_of(self._process.id)})
