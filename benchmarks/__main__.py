@@ -1,8 +1,10 @@
 """Runs the benchmarks, and fails if a target is missed."""
 
+import functools
 import os
 import platform
 import sys
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from benchmarks.agent_cost import agent_cost
@@ -10,17 +12,19 @@ from benchmarks.call_cost import call_cost, thread_scaling
 from benchmarks.ceiling import ceiling
 from benchmarks.correlate_cost import correlate_cost
 from benchmarks.diagnose_cost import diagnose_cost
+from benchmarks.figures import Figure
 from benchmarks.job_cost import job_cost
 from benchmarks.line_cost import line_cost
+from benchmarks.rank_cost import rank_cost
 from benchmarks.reaction import reaction
 from benchmarks.rig import DRIVER_VERSION, Rig
 from benchmarks.scale import idle, scale
 from benchmarks.sdk_cost import sdk_cost
-from benchmarks.workload_cost import workload_cost
+from benchmarks.workload_cost import WORKLOADS, totals, workload_cost
 from otel_cuda.bpf import requirements
 from otel_cuda.model.errors import UserError
 
-BENCHMARKS = {
+BENCHMARKS: dict[str, Callable[[Rig], Iterator[Figure]]] = {
     "calls": call_cost,
     "threads": thread_scaling,
     "ceiling": ceiling,
@@ -33,7 +37,9 @@ BENCHMARKS = {
     "sdk": sdk_cost,
     "correlate": correlate_cost,
     "job": job_cost,
-    "frameworks": workload_cost,
+    **{name: functools.partial(workload_cost, name) for name in WORKLOADS},
+    "totals": totals,
+    "ranks": rank_cost,
 }
 
 

@@ -2,7 +2,7 @@
 
 import contextlib
 import threading
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -36,20 +36,33 @@ class Backend:
                 "OTEL_METRIC_EXPORT_INTERVAL": "5000",
             }
 
-    def total(self, service: str, metric: str) -> float:
+    def total(self, service: str, metric: str, label: str | None = None) -> float:
         """Of a histogram, the count."""
-        return sum(point.amount for point in self._points(service, metric))
+        return sum(point.amount for point in self._points(service, metric, label))
 
     def histogram_sum(self, service: str, metric: str) -> float:
         return sum(point.sum for point in self._points(service, metric))
+
+    def by_label(self, service: str, metric: str) -> dict[object, float]:
+        """Of a metric that has one attribute."""
+        totals: defaultdict[object, float] = defaultdict(float)
+        with self._lock:
+            for key, point in self._latest.get((service, metric), {}).items():
+                totals[key[-1]] += point.amount
+        return totals
+
+    def forget(self) -> None:
+        with self._lock:
+            self._latest.clear()
 
     def series(self) -> int:
         with self._lock:
             return sum(map(len, self._latest.values()))
 
-    def _points(self, service: str, metric: str) -> list[_Point]:
+    def _points(self, service: str, metric: str, label: str | None = None) -> list[_Point]:
         with self._lock:
-            return list(self._latest.get((service, metric), {}).values())
+            points = self._latest.get((service, metric), {}).items()
+            return [point for key, point in points if label is None or label in key]
 
     def _receive(self, signal: str, body: bytes, context: grpc.ServicerContext) -> bytes:
         if self.is_down:

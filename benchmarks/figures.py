@@ -16,7 +16,7 @@ class Figure:
         return self.at_most is not None and self.value > self.at_most
 
     def __str__(self) -> str:
-        digits = 0 if self.unit in ("ns", "ms", "") else 2
+        digits = 0 if self.unit in ("ns", "µs", "ms", "") else 2
         line = f"{self.name:<58}{self.value:>9,.{digits}f} {self.unit:<10}"
         if self.at_most is None:
             return line.rstrip()

@@ -48,12 +48,19 @@ exec(compile(source, "/usr/lib/python3/site-packages/library.py", "exec"))
 serve(58)
 """
 _LATENCY_HISTOGRAM = """
-uprobe:LIBRARY:cuLaunchKernel { @start[tid] = nsecs; }
-uretprobe:LIBRARY:cuLaunchKernel /@start[tid]/ {
-    @latency = hist(nsecs - @start[tid]);
+uprobe:LIBRARY:FUNCTION { @start[tid] = nsecs; }
+uretprobe:LIBRARY:FUNCTION /@start[tid]/ {
+    @latency["FUNCTION"] = hist(nsecs - @start[tid]);
     delete(@start[tid]);
 }
 """
+_FREQUENT = ("cuLaunchKernel", "cuLaunchKernelEx", "cuGraphLaunch", "cuEventRecord", "cuEventQuery")
+_FREQUENT_WAITS = (
+    "cuStreamSynchronize",
+    "cuEventSynchronize",
+    "cuMemcpyDtoHAsync_v2",
+    "cuMemcpyHtoDAsync_v2",
+)
 
 
 def free_address() -> str:
@@ -87,29 +94,29 @@ class Caller:
 class Rig(contextlib.ExitStack):
     def __init__(self) -> None:
         super().__init__()
-        self._folder = Path(self.enter_context(tempfile.TemporaryDirectory()))
+        self.folder = Path(self.enter_context(tempfile.TemporaryDirectory()))
         source, include = "benchmarks/caller.c", "-Iotel_cuda/include"
-        native.compile_host([source], self._folder / "plain")
-        native.compile_host([source, include, "-DTHREAD_CONTEXT"], self._folder / "publishing")
-        native.compile_host([source, "-shared", "-fPIC"], self._folder / "caller.so")
-        native.compile_bpf("benchmarks/floor.c", self._folder / "floor.o")
+        native.compile_host([source], self.folder / "plain")
+        native.compile_host([source, include, "-DTHREAD_CONTEXT"], self.folder / "publishing")
+        native.compile_host([source, "-shared", "-fPIC"], self.folder / "caller.so")
+        native.compile_bpf("benchmarks/floor.c", self.folder / "floor.o")
         self.programs: dict[str, list[str | Path]] = {
-            "none": [self._folder / "plain"],
-            "thread_context": [self._folder / "publishing"],
-            "cpython": [sys.executable, "-c", _IN_A_SPAN, self._folder / "caller.so"],
+            "none": [self.folder / "plain"],
+            "thread_context": [self.folder / "publishing"],
+            "cpython": [sys.executable, "-c", _IN_A_SPAN, self.folder / "caller.so"],
         }
         """Callers, by the source of their spans' parents."""
         deep: list[str | Path] = [
             sys.executable,
             "-c",
             _UNDER_A_LIBRARY,
-            self._folder / "caller.so",
+            self.folder / "caller.so",
         ]
         self._programs = self.programs | {"deep": deep}
 
     def driver(self) -> Path:
         """A new copy of the real library, which carries nobody else's probes."""
-        folder = Path(tempfile.mkdtemp(dir=self._folder))
+        folder = Path(tempfile.mkdtemp(dir=self.folder))
         return Path(shutil.copy(nvidia.driver(DRIVER_VERSION), folder))
 
     def untraced(self, driver: Path, program: str = "none") -> Caller:
@@ -132,7 +139,7 @@ class Rig(contextlib.ExitStack):
         """Placed and linked as the agent's are."""
         multi = links.has_multi_links()
         programs = libbpf.load(
-            (self._folder / "floor.o").read_bytes(),
+            (self.folder / "floor.o").read_bytes(),
             uprobe_attach_type=links.ATTACH_UPROBE_MULTI if multi else 0,
             skipped=(),
             reused={},
@@ -151,7 +158,10 @@ class Rig(contextlib.ExitStack):
 
     @contextlib.contextmanager
     def bpftrace(self, driver: Path) -> Iterator[None]:
-        command = ["bpftrace", "-e", _LATENCY_HISTOGRAM.replace("LIBRARY", str(driver))]
+        each = (
+            _LATENCY_HISTOGRAM.replace("FUNCTION", name) for name in _FREQUENT + _FREQUENT_WAITS
+        )
+        command = ["bpftrace", "-e", "".join(each).replace("LIBRARY", str(driver))]
         with subprocess.Popen(
             command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
         ) as tracer:

@@ -7,129 +7,134 @@ that just before and just after, with nothing attached.
 import contextlib
 import json
 import os
-import signal
 import statistics
-import subprocess
-import tempfile
-import threading
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator
-from pathlib import Path
-
-import urllib3
+from typing import NamedTuple
 
 from benchmarks.backend import Backend
 from benchmarks.figures import Figure
+from benchmarks.framework_job import SERVICE, TORCHRUN, FrameworkJob
 from benchmarks.rig import Rig
-from frameworks import environments, runs
+from frameworks import runs
 from frameworks.loopback import loopback_only
+from otel_cuda.model import registry
 from otel_cuda.sim.node import SimulatedNode
 
 ROUNDS = int(os.environ.get("BENCHMARK_ROUNDS", "8"))
-_WINDOW_SECONDS, _CEILING_SETTLE_SECONDS, _WARM_UP_SECONDS = 3, 4, 5
+# The first reading tells the agent the GPU of a process that was there before it.
+_SETTLE_SECONDS, _TOTALS_SECONDS = 6, 40
 # Student's t for 95%, by the number of rounds.
 _T = {2: 12.71, 3: 4.30, 4: 3.18, 5: 2.78, 6: 2.57, 7: 2.45, 8: 2.36}
-_TORCHRUN = "-m torch.distributed.run --master-addr 127.0.0.1 --nproc-per-node gpu"
-_WORKLOADS = {
-    "GPT-2 training": (runs.Workload("pytorch", "loops.py training"), 2.0),
-    "Eager decoding": (runs.Workload("pytorch", "loops.py decoding"), 2.0),
-    "A loop of .item()": (runs.Workload("pytorch", "loops.py items"), 2.0),
-    "A polling loop": (runs.Workload("pytorch", "loops.py polling"), 2.0),
-    "DDP, 4 ranks": (runs.Workload("pytorch", f"{_TORCHRUN} loops.py ddp", gpus=4), 0.5),
-    "vLLM with graphs": (runs.WORKLOADS["vllm"], 0.5),
+_EXACT, _CEILING = "  by otel-cuda, exact", "  under the ceiling"
+
+
+class _Case(NamedTuple):
+    title: str
+    workload: runs.Workload
+    most_percent: float = 2.0
+    is_host_bound: bool = False
+    """Its pace follows the machine's, so it is measured against a yardstick."""
+    seconds: float = 3
+
+
+def _loop(name: str) -> runs.Workload:
+    return runs.Workload("pytorch", f"loops.py {name}")
+
+
+WORKLOADS = {
+    "training": _Case("GPT-2 training", _loop("training")),
+    "decoding": _Case("Eager decoding", _loop("decoding"), is_host_bound=True),
+    "items": _Case("A loop of .item()", _loop("items"), is_host_bound=True),
+    "polling": _Case("A polling loop", _loop("polling"), seconds=2),
+    "ddp": _Case(
+        "DDP, 4 ranks", runs.Workload("pytorch", f"{TORCHRUN} loops.py ddp", 4), 0.5, seconds=4
+    ),
+    "vllm": _Case("vLLM with graphs", runs.WORKLOADS["vllm"], 0.5, seconds=4),
 }
 Watcher = Callable[[], contextlib.AbstractContextManager[object]]
 
 
-class _Job:
-    """It notes the time at which each step, or each request, ends."""
+def _mean(title: str, percents: list[float], most: float | None = None) -> Figure:
+    margin = _T.get(ROUNDS, _T[8]) * statistics.stdev(percents) / ROUNDS**0.5
+    return Figure(title, statistics.mean(percents), f"± {margin:.1f} %", most)
 
-    def __init__(self, rig: Rig, workload: runs.Workload) -> None:
-        folder = Path(rig.enter_context(tempfile.TemporaryDirectory()))
-        self.node, self._steps = SimulatedNode(folder, workload.gpus), folder / "steps"
-        self._steps.touch()
-        environment = environments.installed(workload.environment)
-        words = workload.arguments.partition(" --otlp")[0].replace("PORT", "8000").split()
-        own = runs.variables_of(environment.python, folder) | environment.variables(self.node)
-        own |= {"STEPS": str(self._steps), "OMP_NUM_THREADS": "1", **workload.variables}
-        self.process = subprocess.Popen(
-            [environment.python, *words],
-            cwd=runs.SCRIPTS,
-            env=own,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,
+
+def workload_cost(name: str, rig: Rig) -> Iterator[Figure]:
+    case, backend = WORKLOADS[name], Backend()
+    node, summary = SimulatedNode(rig.folder / "node", case.workload.gpus), rig.folder / "summary"
+    told: list[float] = []
+
+    @contextlib.contextmanager
+    def agent(*, is_exact: bool) -> Iterator[None]:
+        chosen = (
+            {"OTEL_CUDA_SUMMARY": str(summary)} if is_exact else {"OTEL_CUDA_MAX_OVERHEAD": "2"}
         )
-        rig.callback(self._end)
-        if workload.requests:
-            threading.Thread(target=self._ask, daemon=True).start()
-        while self.process.poll() is None and self._steps.read_text().count("\n") < 10:
-            time.sleep(0.5)
-        time.sleep(_WARM_UP_SECONDS)
+        chosen |= node.environment | {"OTEL_CUDA_NVML": "true"}
+        backend.forget()
+        process = rig.agent_on(job.process.pid, variables | chosen)
+        time.sleep(2 if is_exact else _SETTLE_SECONDS)
+        yield
+        process.terminate()
+        process.communicate()
+        if is_exact:
+            share = json.loads(summary.read_text())["workloads"][0]["tracing_share"]
+            told.append(100 * share / (1 - share))
+            families.update(backend.by_label(SERVICE, registry.PROBE_TIME.name))
 
-    def step_seconds(self) -> float:
-        began = time.monotonic()
-        time.sleep(_WINDOW_SECONDS)
-        ends = [end for line in self._steps.read_text().split() if (end := float(line)) > began]
-        return (ends[-1] - ends[0]) / (len(ends) - 1)
-
-    def _ask(self) -> None:
-        body = {"prompt": [[5] * 16] * 8, "max_tokens": runs.TOKENS, "ignore_eos": True}
-        with self._steps.open("a") as steps:
-            while self.process.poll() is None:
-                try:
-                    urllib3.request("POST", "http://127.0.0.1:8000/v1/completions", json=body)
-                    print(time.monotonic(), file=steps, flush=True)
-                except urllib3.exceptions.HTTPError:
-                    time.sleep(1)
-
-    def _end(self) -> None:
-        self.process.terminate()
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            self.process.wait(30)
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(self.process.pid, signal.SIGKILL)
-        self.process.wait()
-
-
-def _slowdowns(name: str, workload: runs.Workload, target: float) -> Iterator[Figure]:
-    with loopback_only(), Rig() as rig, Backend().serving() as variables:
-        job, told = _Job(rig, workload), []
-        summary = job.node.library.with_name("summary")
-
-        @contextlib.contextmanager
-        def agent(ceiling: int) -> Iterator[None]:
-            chosen = {"OTEL_CUDA_MAX_OVERHEAD": str(ceiling)}
-            chosen |= {} if ceiling else {"OTEL_CUDA_SUMMARY": str(summary)}
-            process = rig.agent_on(job.process.pid, variables | chosen)
-            time.sleep(_CEILING_SETTLE_SECONDS if ceiling else 1)
-            yield
-            process.terminate()
-            process.communicate()
-            if not ceiling:
-                told.append(json.loads(summary.read_text())["workloads"][0]["tracing_share"])
-
-        watchers: dict[str, Watcher] = {
-            f"{name}: slowed by empty probes": lambda: rig.empty_probes(job.node.library),
-            "  by bpftrace, counting launches": lambda: rig.bpftrace(job.node.library),
-            "  by otel-cuda, exact": lambda: agent(0),
-            "  under the ceiling": lambda: agent(2),
-        }
-        percents: dict[str, list[float]] = {title: [] for title in watchers}
-        after = job.step_seconds()
+    watchers: dict[str, Watcher] = {
+        f"{case.title}: slowed by empty probes": lambda: rig.empty_probes(node.library),
+        "  by bpftrace, counting the same calls": lambda: rig.bpftrace(node.library),
+        _EXACT: lambda: agent(is_exact=True),
+        _CEILING: lambda: agent(is_exact=False),
+    }
+    percents: defaultdict[str, list[float]] = defaultdict(list)
+    families: dict[object, float] = {}
+    with (
+        loopback_only(),
+        backend.serving() as variables,
+        FrameworkJob(case.workload, node, rig.folder) as job,
+    ):
+        job.warm_up()
+        step_seconds = job.step_time(case.seconds, in_yardsticks=False)
+        after = job.step_time(case.seconds, in_yardsticks=case.is_host_bound)
         for title in list(watchers) * ROUNDS:
             with watchers[title]():
-                watched = job.step_seconds()
-            before, after = after, job.step_seconds()
+                seconds = case.seconds * (2 if title == _CEILING else 1)
+                watched = job.step_time(seconds, in_yardsticks=case.is_host_bound)
+            before, after = after, job.step_time(case.seconds, in_yardsticks=case.is_host_bound)
             percents[title].append(200 * watched / (before + after) - 100)
     for title, each in percents.items():
-        margin = _T.get(ROUNDS, _T[8]) * statistics.stdev(each) / ROUNDS**0.5
-        most = target if "ceiling" in title else None
-        yield Figure(title, statistics.mean(each), f"± {margin:.1f} %", most)
-    yield Figure("  the summary's figure, exact", 100 * statistics.mean(told), "%")
-    yield Figure("  a step, with nothing attached", after * 1e3, "ms")
+        yield _mean(title, each, case.most_percent if title == _CEILING else None)
+    yield _mean("  what the summary's figure comes to, exact", told)
+    if case.is_host_bound:
+        error = 100 * abs(statistics.mean(told) / statistics.mean(percents[_EXACT]) - 1)
+        yield Figure("    off by", error, "%", 25)
+    for family, seconds in sorted(families.items(), key=lambda item: -item[1]):
+        if (percent := 100 * seconds / sum(families.values())) >= 1:
+            yield Figure(f"    {family}", percent, "% of it")
+    yield Figure("  a step, with nothing attached", step_seconds * 1e6, "µs")
 
 
-def workload_cost(_rig: Rig) -> Iterator[Figure]:
-    for name, (workload, target) in _WORKLOADS.items():
-        yield from _slowdowns(name, workload, target)
+def totals(rig: Rig) -> Iterator[Figure]:
+    """Whole runs under the ceiling, beside the simulated driver's own count."""
+    for name in ("decoding", "items"):
+        node, backend = SimulatedNode(rig.folder / name, 1), Backend()
+        workload = _loop(f"{name} {_TOTALS_SECONDS}")
+        with backend.serving() as variables, FrameworkJob(workload, node, rig.folder) as job:
+            chosen = {"OTEL_CUDA_MAX_OVERHEAD": "2", "OTEL_CUDA_LIBRARIES": str(node.library)}
+            rig.agent_on(job.process.pid, variables | chosen).communicate()
+        (tally,) = node.tallies()
+        waits = tally.calls["cuStreamSynchronize"]
+        compared = {
+            "launches": (registry.LAUNCH_CALLS, registry.ESTIMATED_LAUNCHES, tally.kernel_launches),
+            "waits": (registry.SYNC_DURATION, registry.ESTIMATED_WAITS, waits),
+            "copies": (registry.COPIES, registry.ESTIMATED_COPIES, sum(tally.copies.values())),
+        }
+        for what, (metric, estimated, truth) in compared.items():
+            counted = backend.total(SERVICE, metric.name, "stream" if what == "waits" else None)
+            share = backend.total(SERVICE, estimated.name) / counted
+            side = "over" if counted > truth else "under"
+            title = f"{WORKLOADS[name].title}: {what}, {share:.0%} estimated, {side} by"
+            yield Figure(title, 100 * abs(counted / truth - 1), "%", 5)

@@ -22,6 +22,9 @@ enum { AWAITED_NOTHING, AWAITED_KERNEL, AWAITED_GRAPH, AWAITED_CAPTURED };
 #define STALL_FRACTION 5
 #define STALL_RUN 8
 
+// An entry program that takes longer was interrupted.
+#define LONGEST_TIMED_NS 5000
+
 INLINE struct count *kernel_count(const struct kernel_key *key, u32 share)
 {
     struct count *count = bpf_map_lookup_elem(&kernel_counts, key);
@@ -196,19 +199,8 @@ GLOBAL int launch_graph(u64 handle)
     return 0;
 }
 
-SECTION("uprobe") int launch_enter(struct pt_regs *registers)
+INLINE void decode_launch(struct thread *thread, struct pt_regs *registers, struct site site)
 {
-    struct site site = site_of(registers);
-    struct thread *thread = calling_thread_even_if_muted();
-    if (!thread || is_passed_on(thread, registers, site) || is_repeat(thread, site) ||
-        thread->launch_mode == LAUNCH_MODE_PAUSED)
-        return 0;
-    thread->status.calls++;
-    if (thread->muted)
-        return count_muted_work();
-    if (UNLIKELY(thread->poll.repeats))
-        end_polling(0);
-
     if (LIKELY(site.action == ACTION_LAUNCH)) {
         u64 last[3]; // The block's depth, shared memory and the stream.
         read_arguments_7_to_9(registers, last);
@@ -227,7 +219,7 @@ SECTION("uprobe") int launch_enter(struct pt_regs *registers)
         u64 kernel = argument(registers, 1);
         thread->launch_stream = argument(registers, 4);
         if (thread->process_captures && begins_captured(kernel, 0, 0))
-            return 0;
+            return;
         begin_launch(thread, AWAITED_KERNEL, kernel);
         count_without_slot(METRIC_SHAPELESS_LAUNCHES, 0, 0, 0);
         count_kernel_without_shape(kernel);
@@ -235,7 +227,37 @@ SECTION("uprobe") int launch_enter(struct pt_regs *registers)
         thread->launch_stream = argument(registers, 2);
         launch_graph(argument(registers, 1));
     }
+}
+
+// How long the program takes shows how cold the workload leaves the caches.
+GLOBAL int count_timed_launch(u64 began)
+{
+    u64 ns = bpf_ktime_get_ns() - began;
+    struct thread *thread = known_thread();
+    if (!thread)
+        return 0;
+    thread->untimed_launches = 0;
+    if (ns < LONGEST_TIMED_NS && thread->launch_site.action != ACTION_LAUNCH_GRAPH)
+        count_without_slot(METRIC_TIMED_LAUNCHES, thread->launch_mode == LAUNCH_MODE_FULL, 0, ns);
     return 0;
+}
+
+SECTION("uprobe") int launch_enter(struct pt_regs *registers)
+{
+    struct site site = site_of(registers);
+    struct thread *thread = calling_thread_even_if_muted();
+    if (!thread || is_passed_on(thread, registers, site) || is_repeat(thread, site) ||
+        thread->launch_mode == LAUNCH_MODE_PAUSED)
+        return 0;
+    thread->status.calls++;
+    if (thread->muted)
+        return count_muted_work();
+    if (UNLIKELY(thread->poll.repeats))
+        end_polling(0);
+    u64 began =
+        UNLIKELY(++thread->untimed_launches == config.timed_launch_odds) ? bpf_ktime_get_ns() : 0;
+    decode_launch(thread, registers, site);
+    return UNLIKELY(began) ? count_timed_launch(began) : 0;
 }
 
 // A launch that was slower than the host alone explains. `fastest` is the best of its like.

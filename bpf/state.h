@@ -107,6 +107,7 @@ struct thread {
     u64 last_wait_ns;
     u64 waits_in_row;
     u64 to_host_bytes; // In the copy that is being decoded.
+    u64 untimed_launches;
     u64 entry_work_ns; // What the entry probe of the wait or copy in progress took.
 
     // A profiler's callback can make one kind of call inside another, so each has its own place.

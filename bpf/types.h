@@ -151,7 +151,8 @@ struct config {
     u8 stopped;
     u8 launch_mode; // Of a process that `launch_modes` does not list.
     u8 finds_sites;
-    u8 padding[3];
+    u8 timed_launch_odds; // One launch in so many is timed. 0 for none.
+    u8 padding[2];
 };
 
 enum metric {
@@ -177,6 +178,7 @@ enum metric {
     METRIC_MUTED_WORK,     // Launches and copies of a process that is excluded from export.
     METRIC_PROBED_CALLS,   // Launches aside. item: the function, sum: the time in programs that are
                            // timed
+    METRIC_TIMED_LAUNCHES, // variant: whether in full detail, sum: the time in the entry program
     // The overhead ceiling adds these to a reading.
     METRIC_ESTIMATED_LAUNCHES,
     METRIC_ESTIMATED_WAITS, // sum: their time

@@ -1,4 +1,4 @@
-"""Loops that run until stopped, for benchmarks: `loops.py NAME`.
+"""Loops for benchmarks: `loops.py NAME [SECONDS]`.
 
 The time at which each step ends goes to the file that STEPS names. A shared machine's speed drifts,
 so now and then a fixed piece of work that uses no GPU is timed, and that time follows on the line.
@@ -44,6 +44,16 @@ def ddp(model: torch.nn.Module) -> Step:
     return training(DistributedDataParallel(model), batch=16)
 
 
+def ddp_with_graphs(model: torch.nn.Module) -> Step:
+    train, average = ddp(model), torch.cuda.CUDAGraph()
+    weights = [each.detach() for each in model.parameters()]
+    copies = [each.clone() for each in weights]
+    with torch.cuda.graph(average):
+        for copy, weight in zip(copies, weights, strict=True):
+            copy.lerp_(weight, 0.01)
+    return lambda: (train(), average.replay())
+
+
 def decoding(model: torch.nn.Module) -> Step:
     token = torch.zeros(1, 1, dtype=torch.long, device="cuda")
     model.eval().requires_grad_(False)
@@ -71,9 +81,9 @@ if __name__ == "__main__":
     rank = int(os.environ.get("LOCAL_RANK", "0"))
     torch.cuda.set_device(rank)
     one_step = globals()[sys.argv[1]](gpt2.model().cuda())
-    with Path(os.devnull if rank else os.environ["STEPS"]).open("a") as steps:
-        due = 0.0
-        while True:
+    with Path(os.devnull if rank else os.environ.get("STEPS", os.devnull)).open("a") as steps:
+        due, until = 0.0, time.monotonic() + float([*sys.argv, "inf"][2])
+        while time.monotonic() < until:
             one_step()
             taken = 0.0
             if (began := time.monotonic()) > due:

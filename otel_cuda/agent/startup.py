@@ -40,6 +40,7 @@ def load_programs(
         stopped=False,
         launch_mode=abi.LaunchMode[settings.launch_detail.upper()],
         finds_sites=settings.call_sites,
+        timed_launch_odds=0,
     )
     options = ProbeOptions(
         config,

@@ -239,9 +239,10 @@ class Config(NamedTuple):
     stopped: int
     launch_mode: int
     finds_sites: int
+    timed_launch_odds: int
 
 
-CONFIG = Struct("<QQQQBBBBB3x")
+CONFIG = Struct("<QQQQBBBBBB2x")
 
 
 class Metric(IntEnum):
@@ -266,10 +267,11 @@ class Metric(IntEnum):
     PARENT_LOOKUPS = 18
     MUTED_WORK = 19
     PROBED_CALLS = 20
-    ESTIMATED_LAUNCHES = 21
-    ESTIMATED_WAITS = 22
-    ESTIMATED_COPIES = 23
-    UNPROBED_TIME = 24
+    TIMED_LAUNCHES = 21
+    ESTIMATED_LAUNCHES = 22
+    ESTIMATED_WAITS = 23
+    ESTIMATED_COPIES = 24
+    UNPROBED_TIME = 25
 
 
 class DropReason(IntEnum):

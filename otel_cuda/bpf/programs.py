@@ -120,6 +120,9 @@ class Programs:
         is_full = self._config.launch_mode == abi.LaunchMode.FULL
         return is_full and Family.LAUNCH not in self._disabled
 
+    def time_launches(self, odds: int) -> None:
+        self._configure(timed_launch_odds=odds)
+
     def stop_counting(self) -> None:
         """Takes effect at once, where removing the probes takes a while."""
         self._configure(stopped=True)

@@ -11,6 +11,7 @@ from otel_cuda.bpf.ring import Ring
 from otel_cuda.bpf.slots import Slots
 from otel_cuda.host.clock import probe_clock_ns
 
+OF_COST = (abi.Metric.PROBED_CALLS, abi.Metric.TIMED_LAUNCHES)
 _NOT_CALLS = (
     abi.Metric.SENT,
     abi.Metric.EXIT,
@@ -45,7 +46,7 @@ class Reading:
     communicators: dict[int, dict[int, abi.Communicator]]
     """By process and handle."""
     calls: list[tuple[abi.CountKey, abi.Count]]
-    """The probed calls other than launches, by function."""
+    """The counts that tell what the probes cost."""
 
     @property
     def callers(self) -> set[int]:
@@ -127,7 +128,7 @@ class Readings:
         return Reading(
             now,
             processes,
-            [entry for entry in counts if entry[0].metric != abi.Metric.PROBED_CALLS],
+            [entry for entry in counts if entry[0].metric not in OF_COST],
             kernel_counts,
             busy,
             counted_until,
@@ -140,7 +141,7 @@ class Readings:
             site_counts,
             [thread for thread in threads if thread.python_state],
             self._communicators(),
-            [entry for entry in counts if entry[0].metric == abi.Metric.PROBED_CALLS],
+            [entry for entry in counts if entry[0].metric in OF_COST],
         )
 
     def hints(self, pid: int) -> abi.ParentHints | None:

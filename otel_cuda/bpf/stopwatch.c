@@ -1,24 +1,26 @@
-// A throwaway process on which the agent times its launch probes. When its input closes, it prints
-// a line for each round: the nanoseconds that a call of each function took.
+// A throwaway process on which the agent times its launch probes. Each line of input is a
+// function's number and whether caches are to be cold. The answer has a figure for each round: the
+// nanoseconds by which a call of it took longer than one with no probe.
 
 #include <stdio.h>
 #include <time.h>
-#include <unistd.h>
 
 // The kernel emulates a jump, and single-steps a comparison.
 #ifdef __x86_64__
 #define JUMP ".byte 0xeb, 0"
+#define JUMP_AHEAD "jmp 1f"
 #define COMPARE "cmp $0, %edi"
 #define RETURN_ZERO "xor %eax, %eax; ret"
 #else
 #define JUMP "b .+4"
+#define JUMP_AHEAD "b 1f"
 #define COMPARE "cmp w0, #0"
 #define RETURN_ZERO "mov w0, #0; ret"
 #endif
 
-#define FUNCTION(name, first_instruction)                                                          \
+#define FUNCTION(name, instructions)                                                               \
     __asm__(".text; .p2align 6; .globl " #name "; .type " #name ", %function\n" #name              \
-            ": " first_instruction "; " RETURN_ZERO);                                              \
+            ": " instructions "; " RETURN_ZERO);                                                   \
     launch name
 
 typedef int launch(long kernel, int, int, int, int, int, int);
@@ -29,8 +31,18 @@ FUNCTION(emulated_both, JUMP);
 FUNCTION(stepped_entry, COMPARE);
 FUNCTION(stepped_both, COMPARE);
 FUNCTION(crowded_both, JUMP);
+FUNCTION(much_code, ".rept 4000\n" JUMP_AHEAD "\n.skip 188\n1:\n.endr\n");
 
-enum { ROUNDS = 21, CALLS = 200, KERNELS = 16 };
+enum { ROUNDS = 41, WARM_CALLS = 50, COLD_CALLS = 12, KERNELS = 16, PAGES = 2000, STRIDE = 4160 };
+
+// As a framework does between two launches. A trap then costs several times as much.
+static void chill(void)
+{
+    static volatile char pages[PAGES * STRIDE];
+    much_code(0, 0, 0, 0, 0, 0, 0);
+    for (int page = 0; page < PAGES; page++)
+        pages[page * STRIDE]++;
+}
 
 static double now_ns(void)
 {
@@ -39,20 +51,24 @@ static double now_ns(void)
     return now.tv_sec * 1e9 + now.tv_nsec;
 }
 
+static double call_ns(launch *function, int is_cold)
+{
+    int calls = is_cold ? COLD_CALLS : WARM_CALLS;
+    double start = now_ns();
+    for (int call = 0; call < calls; call++) {
+        if (is_cold)
+            chill();
+        function(0x1000 * (1 + call % KERNELS), 1, 1, 1, 1, 1, 1);
+    }
+    return (now_ns() - start) / calls;
+}
+
 int main(void)
 {
-    launch *functions[] = {unprobed,      emulated_entry, emulated_both,
-                           stepped_entry, stepped_both,   crowded_both};
-    char ignored;
-    while (read(STDIN_FILENO, &ignored, 1) > 0) {
-    }
-    for (int round = 0; round < ROUNDS; round++) {
-        for (size_t i = 0; i < sizeof(functions) / sizeof(*functions); i++) {
-            double start = now_ns();
-            for (int call = 0; call < CALLS; call++)
-                functions[i](0x1000 * (1 + call % KERNELS), 1, 1, 1, 1, 1, 1);
-            printf("%.0f ", (now_ns() - start) / CALLS);
-        }
+    launch *functions[] = {emulated_entry, emulated_both, stepped_entry, stepped_both, crowded_both};
+    for (int number, is_cold; scanf("%d %d", &number, &is_cold) == 2; fflush(stdout)) {
+        for (int round = 0; round < ROUNDS; round++)
+            printf("%.0f ", call_ns(functions[number], is_cold) - call_ns(unprobed, is_cold));
         printf("\n");
     }
     return 0;

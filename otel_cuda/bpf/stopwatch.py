@@ -1,12 +1,14 @@
-"""Measures what the launch probes add to a call on this node."""
+"""Measures what probes add to a call on this node."""
 
+import contextlib
 import logging
 import os
 import statistics
 import subprocess
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from otel_cuda.bpf import links, requirements
+from otel_cuda.bpf import abi, links, requirements
 from otel_cuda.bpf.control import Control
 from otel_cuda.bpf.programs import Programs
 from otel_cuda.bpf.readings import Readings
@@ -22,17 +24,27 @@ log = logging.getLogger(__name__)
 _PROGRAM = requirements.NATIVE / "stopwatch"
 _PROBED = ("emulated_entry", "emulated_both", "stepped_entry", "stepped_both", "crowded_both")
 _CROWD = 3
+# Primes, so as not to fall in step with a loop.
+_ODDS_WHILE_MEASURING, _ODDS = 5, 61
 
 
-class LaunchCost(NamedTuple):
-    entry_ns: float
-    full_ns: float
+class Timing(NamedTuple):
+    added_ns: float
+    program_ns: float
+    """The launch program's own time, which the kernel also takes in real workloads."""
+
+
+class Cost(NamedTuple):
+    warm: Timing
+    cold: Timing
+    """Where the workload has evicted the kernel's code and data since the last call."""
+    stepping_ns: float
+    """More, if the kernel single-steps the instruction under the probe."""
 
 
 class ProbeCosts(NamedTuple):
-    emulated: LaunchCost
-    stepped: LaunchCost
-    """By what the kernel does with the instruction under the probe."""
+    entry: Cost
+    full: Cost
     neighbour_ns: float
     """For each other process with probes of its own: at every trap the kernel passes them over."""
 
@@ -41,8 +53,49 @@ def measure_costs(
     programs: Programs, scope: Scope, readings: Readings, control: Control
 ) -> ProbeCosts:
     """Call it before any driver is probed: it discards all that the kernel has counted."""
+    processes: set[int] = set()
+
+    def timing(name: str, *, is_cold: bool = False) -> Timing:
+        assert child.stdin and child.stdout
+        print(_PROBED.index(name), int(is_cold), file=child.stdin, flush=True)
+        rounds = list(map(float, child.stdout.readline().split()))
+        if not rounds:
+            raise UserError(
+                f"The process that times the probes ended with status {child.wait()}. "
+                "Run `otel-cuda doctor`, or set --max-overhead 0."
+            )
+        timed = readings.read().calls
+        processes.update(key.process for key, _ in timed)
+        program_ns = sum(n.sum for _, n in timed) / (sum(n.events for _, n in timed) or 1)
+        return Timing(max(statistics.median(rounds), 1), program_ns)
+
+    def cost(kind: str) -> Cost:
+        # The first launches make entries in the maps.
+        stepped, warm = timing(f"stepped_{kind}"), timing(f"emulated_{kind}")
+        cold = timing(f"emulated_{kind}", is_cold=True)
+        return Cost(warm, cold, max(stepped.added_ns - warm.added_ns, 0))
+
+    programs.time_launches(_ODDS_WHILE_MEASURING)
+    with _probed_child(programs, scope) as child:
+        full = cost("both")
+        crowd_ns = max(timing("crowded_both").added_ns - full.warm.added_ns, 0)
+        for process in processes:
+            control.set_launch_mode(process, abi.LaunchMode.COUNTS)
+        costs = ProbeCosts(cost("entry"), full, crowd_ns / _CROWD)
+    programs.time_launches(_ODDS)
+    readings.records()
+    processes.update(key.process for key, _ in readings.read().all_counts)
+    for process in processes:
+        control.set_launch_mode(process, None)
+    control.forget_processes(processes)
+    log.debug("Probes add to a launch: %s", costs)
+    return costs
+
+
+@contextlib.contextmanager
+def _probed_child(programs: Programs, scope: Scope) -> Iterator[subprocess.Popen[str]]:
     with scope.selecting_new_children():
-        child = subprocess.Popen(_PROGRAM, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        child = subprocess.Popen(_PROGRAM, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
     attached: list[links.Links] = []
     with child, _PROGRAM.open("rb") as file:
         elf = Elf(file)
@@ -53,19 +106,5 @@ def measure_costs(
             pids = [child.pid, *[os.getpid()] * _CROWD * name.startswith("crowded")]
             names = ["launch_return"] * (name.endswith("both") and programs.return_probes)
             attached += (programs.attach(file, [site], [*names, "launch_enter"], p) for p in pids)
-        output, _ = child.communicate()
+        yield child
     links.detach_soon(attached)
-    readings.records()
-    reading = readings.read()
-    control.forget_processes({key.process for key, _ in reading.all_counts})
-    if child.returncode:
-        raise UserError(
-            f"The process that times the probes ended with status {child.returncode}. "
-            "Run `otel-cuda doctor`, or set --max-overhead 0."
-        )
-    rounds = [list(map(float, line.split())) for line in output.splitlines()]
-    added = [statistics.median(r[i] - r[0] for r in rounds) for i in range(1, len(_PROBED) + 1)]
-    emulated, stepped = LaunchCost(*added[:2]), LaunchCost(*added[2:4])
-    costs = ProbeCosts(emulated, stepped, max(added[4] - emulated.full_ns, 0) / _CROWD)
-    log.debug("Probes add to a launch: %s", costs)
-    return costs

@@ -12,6 +12,8 @@ from otel_cuda.bpf import abi
 _LEAST_SAMPLE_NS = 5_000_000
 # A process that waits for the GPU this much has time to spare, which hides the launch probes' cost.
 _SPARE_SHARE = 0.1
+# A shorter wait is mostly its own probes.
+_LEAST_SPARE_WAIT_NS = 50_000
 _GREATEST_SLOWDOWN = 0.9
 _PACE_READINGS = 6
 _MISSED_CALLS = 10
@@ -136,7 +138,8 @@ class LaunchEstimator:
         """`probes_ns` is the time that each launching thread spent in probes."""
         others = total(calls.every, _M.COPY_SIZE, _M.SYNC_DURATION).events
         self._pulse.add(others, calls.launches, sum(exposure))
-        waiting = total(calls.every, _M.SYNC_DURATION).sum / max(sum(exposure), 1)
+        long = [(key, n) for key, n in calls.every if n.sum >= n.events * _LEAST_SPARE_WAIT_NS]
+        waiting = total(long, _M.SYNC_DURATION).sum / max(sum(exposure), 1)
         # The sample from before a stop is kept for when the work resumes.
         if not self._pulse.has_stopped:
             felt_ns = probes_ns * (1 - min(waiting / _SPARE_SHARE, 1))
@@ -152,14 +155,19 @@ class CallEstimator:
     def __init__(self) -> None:
         self._usual, self._large = _Samples(), _Samples(_LARGE_READINGS)
 
-    def unseen(self, calls: Calls, exposure: Exposure, probes_ns: float) -> Counts:
-        self._usual.add(calls.sampled, exposure.probed_ns, probes_ns)
-        self._large.add(calls.large, exposure.probed_ns, probes_ns)
-        estimates, large = self._usual.scaled_to(exposure.unprobed_ns), self._large.counts
+    def unseen(self, calls: Calls, exposure: Exposure, probes_ns: float, turns: int) -> Counts:
+        """The functions take `turns`, so each is probed in only that part of the windows."""
+        probed_ns = exposure.probed_ns // turns
+        unprobed_ns = exposure.unprobed_ns + max(exposure.probed_ns - probes_ns, 0) * (
+            1 - 1 / turns
+        )
+        self._usual.add(calls.sampled, probed_ns, probes_ns / turns)
+        self._large.add(calls.large, probed_ns, probes_ns / turns)
+        estimates, large = self._usual.scaled_to(unprobed_ns), self._large.counts
         if estimates and total(large, _M.SYNC_DURATION, _M.COPY_SIZE).events >= _LEAST_LARGE:
             # By chance, the waits that began in windows can add up to more than all the time.
             excess = max(total(large, _M.SYNC_DURATION).sum / self._large.ns, 1)
-            estimates += self._large.scaled_to(exposure.unprobed_ns / excess)
+            estimates += self._large.scaled_to(unprobed_ns / excess)
         return estimates
 
 

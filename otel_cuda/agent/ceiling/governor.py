@@ -14,7 +14,7 @@ from otel_cuda.agent.ceiling.prices import Prices
 from otel_cuda.agent.ceiling.sampling import CallSampler, Controls, Exposure, LaunchSampler
 from otel_cuda.bpf import abi
 from otel_cuda.bpf.placement import LAUNCH_ENTRIES, probe_name
-from otel_cuda.bpf.readings import Reading
+from otel_cuda.bpf.readings import OF_COST, Reading
 from otel_cuda.host.clock import probe_clock_ns
 from otel_cuda.identity.directory import Directory
 from otel_cuda.identity.process import Process
@@ -137,7 +137,7 @@ class Governor:
         counts = ((key, n) for key, n in every if isinstance(key, abi.CountKey))
         return dataclasses.replace(
             reading,
-            counts=[(key, n) for key, n in counts if key.metric != abi.Metric.PROBED_CALLS],
+            counts=[(key, n) for key, n in counts if key.metric not in OF_COST],
             kernel_counts=[(key, n) for key, n in every if isinstance(key, abi.KernelKey)],
             site_counts=[(key, n) for key, n in every if isinstance(key, abi.SiteKey)],
         )
@@ -147,7 +147,9 @@ class Governor:
             return []
         governed.may_wait_unseen_until_ns = now_ns + _UNSEEN_WAIT_NS
         probes_ns = self._costs(governed.process, calls.sampled).total() / sampler.threads
-        return governed.call_estimator.unseen(calls, sampler.take_exposure(now_ns), probes_ns)
+        return governed.call_estimator.unseen(
+            calls, sampler.take_exposure(now_ns), probes_ns, len(sampler.turns)
+        )
 
     def _unseen_launches(
         self, governed: _Governed, calls: Calls, reading: Reading

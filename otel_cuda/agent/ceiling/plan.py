@@ -3,15 +3,18 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from otel_cuda.bpf.stopwatch import LaunchCost
-
-# The rest is for what a stopwatch misses: colder caches, and probes coming and going.
+# The rest is for the error of prices, and for moving probes in and out.
 _SPENDABLE = 0.7
 # Whatever the calls that cannot be sampled cost, the others still are.
 _LEAST_SPENDABLE = 0.2
 # Of the budget. Waits and copies stay exact up to the first. Past it, the costliest are sampled
 # until the rest come to the second, and their windows get the third of what then remains.
 _EXACT_UP_TO, _LEFT_EXACT, _FOR_WINDOWS = 0.75, 0.25, 0.65
+
+
+class LaunchCost(NamedTuple):
+    entry_ns: float
+    full_ns: float
 
 
 class Load(NamedTuple):

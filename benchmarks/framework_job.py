@@ -1,0 +1,76 @@
+"""A real framework that runs on the simulated driver until it is stopped."""
+
+import contextlib
+import os
+import signal
+import statistics
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+import urllib3
+
+from frameworks import environments, runs
+from otel_cuda.sim.node import SimulatedNode
+
+SERVICE = "framework"
+TORCHRUN = "-m torch.distributed.run --master-addr 127.0.0.1 --nproc-per-node gpu"
+_WARM_UP_STEPS = 10
+
+
+class FrameworkJob(contextlib.AbstractContextManager["FrameworkJob"]):
+    """It notes the time at which each step, or each request, ends."""
+
+    def __init__(self, workload: runs.Workload, node: SimulatedNode, folder: Path) -> None:
+        self._steps = folder / "steps"
+        self._steps.write_text("")
+        environment = environments.installed(workload.environment)
+        words = workload.arguments.partition(" --otlp")[0].replace("PORT", "8000").split()
+        own = runs.variables_of(environment.python, folder) | environment.variables(node)
+        own |= {"STEPS": str(self._steps), "OMP_NUM_THREADS": "1", "OTEL_SERVICE_NAME": SERVICE}
+        self.process = subprocess.Popen(
+            [environment.python, *words],
+            cwd=runs.SCRIPTS,
+            env=own | dict(workload.variables),
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+        if workload.requests:
+            threading.Thread(target=self._ask, daemon=True).start()
+
+    def warm_up(self) -> None:
+        while self._steps.read_text().count("\n") < _WARM_UP_STEPS:
+            if self.process.poll() is not None:
+                sys.exit(f"{self.process.args!r} ended with status {self.process.returncode}.")
+            time.sleep(0.5)
+
+    def step_time(self, seconds: float, *, in_yardsticks: bool) -> float:
+        """Over the coming seconds. frameworks/workloads/loops.py says what the yardstick is."""
+        with self._steps.open() as steps:
+            steps.seek(0, os.SEEK_END)
+            time.sleep(seconds)
+            (first, _), *rest = (map(float, line.split()) for line in steps.readlines()[1:-1])
+        ends, yardsticks = zip(*rest, strict=True)
+        step: float = (ends[-1] - first - sum(yardsticks) * in_yardsticks) / len(ends)
+        return step / statistics.fmean(filter(None, yardsticks)) if in_yardsticks else step
+
+    def _ask(self) -> None:
+        body = {"prompt": [[5] * 16] * 8, "max_tokens": runs.TOKENS, "ignore_eos": True}
+        with self._steps.open("a") as steps:
+            while self.process.poll() is None:
+                try:
+                    urllib3.request("POST", "http://127.0.0.1:8000/v1/completions", json=body)
+                    print(time.monotonic(), 0, file=steps, flush=True)
+                except urllib3.exceptions.HTTPError:
+                    time.sleep(1)
+
+    def __exit__(self, *_: object) -> None:
+        self.process.terminate()
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self.process.wait(30)
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.wait()
