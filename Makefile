@@ -15,7 +15,8 @@ TEST_PACKAGES := $(FRAMEWORK_PACKAGES) git util-linux qemu-system-x86 \
 
 UNIT_TESTS := tests/units tests/findings/test_rules.py tests/findings/test_job_rules.py \
 	tests/security/test_rules.py tests/correlate/test_join.py -k 'not synthetic'
-MATRIX_TESTS := tests/kernels tests/parents tests/frameworks tests/agent/test_nccl.py
+MATRIX_TESTS := tests/kernels tests/parents tests/frameworks tests/agent/test_nccl.py \
+	tests/overhead/test_sampled_waits.py
 
 .PHONY: demo demo-pytorch demo-vllm check test test-matrix test-kernel test-arm64
 .PHONY: lint format build generate lock wheel bench soak gpu-check clean
@@ -64,6 +65,7 @@ bench: build
 	$(AS_ROOT) $(BIN)/python -m benchmarks $(ARGS)
 
 soak: build
+	tools/system-packages $(FRAMEWORK_PACKAGES)
 	$(AS_ROOT) $(BIN)/python -m benchmarks.soak $(ARGS)
 
 gpu-check: build

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import threading
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 import urllib3
@@ -23,7 +24,9 @@ _WARM_UP_STEPS = 10
 class FrameworkJob(contextlib.AbstractContextManager["FrameworkJob"]):
     """It notes the time at which each step, or each request, ends."""
 
-    def __init__(self, workload: runs.Workload, node: SimulatedNode, folder: Path) -> None:
+    def __init__(
+        self, workload: runs.Workload, node: SimulatedNode, folder: Path, prefix: Sequence[str] = ()
+    ) -> None:
         self._steps = folder / "steps"
         self._steps.write_text("")
         environment = environments.installed(workload.environment)
@@ -31,8 +34,7 @@ class FrameworkJob(contextlib.AbstractContextManager["FrameworkJob"]):
         own = runs.variables_of(environment.python, folder) | environment.variables(node)
         own |= {"STEPS": str(self._steps), "OMP_NUM_THREADS": "1", "OTEL_SERVICE_NAME": SERVICE}
         self.process = subprocess.Popen(
-            [environment.python, *words],
-            cwd=runs.SCRIPTS,
+            [*prefix, "env", f"--chdir={runs.SCRIPTS}", environment.python, *words],
             env=own | dict(workload.variables),
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,

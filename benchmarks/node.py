@@ -29,10 +29,10 @@ _INIT = ["unshare", "-pf", "--mount-proc", "--kill-child", "sh", "-c", "echo; re
 
 
 class Node(contextlib.ExitStack):
-    def __init__(self) -> None:
+    def __init__(self, gpus: int = 1) -> None:
         super().__init__()
         self.folder = Path(self.enter_context(tempfile.TemporaryDirectory()))
-        self.gpus = SimulatedNode(self.folder)
+        self.gpus = SimulatedNode(self.folder, gpus)
         self.backend = Backend()
         self._export = self.enter_context(self.backend.serving())
         self._log = self.folder / "agent.log"
@@ -42,14 +42,14 @@ class Node(contextlib.ExitStack):
         self.enter_context(init)
         assert init.stdout
         init.stdout.readline()
-        self._inside = ["nsenter", "-t", str(_child_of(init.pid)), "-p", "-m"]
+        self.inside = ["nsenter", "-t", str(_child_of(init.pid)), "-p", "-m"]
 
     def start(
         self, command: Sequence[str | Path], variables: Mapping[str, str], stderr: int | None = None
     ) -> subprocess.Popen[bytes]:
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("OTEL_")}
         return subprocess.Popen(
-            [*self._inside, *command],
+            [*self.inside, *command],
             env={**inherited, **variables},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
@@ -63,15 +63,14 @@ class Node(contextlib.ExitStack):
         del variables["CUDA_SIM_STATE"]
         return self.start([self.job, str(steps), str(per_second)], variables)
 
-    def start_agent(self, export_seconds: int = 5) -> int:
+    def start_agent(self, export_seconds: int = 5, *, with_nvml: bool = False) -> int:
         """Returns its process id once it is ready."""
         program = Path(sys.executable).with_name("otel-cuda")
         command: list[str | Path] = [program, "run", "--library", self.gpus.library]
-        interval = {"OTEL_METRIC_EXPORT_INTERVAL": str(export_seconds * 1000)}
+        chosen = {"OTEL_METRIC_EXPORT_INTERVAL": str(export_seconds * 1000)}
+        chosen |= self.gpus.environment | {"OTEL_CUDA_NVML": "true"} if with_nvml else {}
         with self._log.open("w") as log:
-            self._agent = self.start(
-                command, _SELF_CONTAINED | self._export | interval, log.fileno()
-            )
+            self._agent = self.start(command, _SELF_CONTAINED | self._export | chosen, log.fileno())
         while "Ready." not in self.agent_log():
             if self._agent.poll() is not None:
                 sys.exit(f"The agent did not start:\n{self.agent_log()}")

@@ -1,9 +1,12 @@
 """Half an hour of load and churn. Fails unless the agent stays flat and its counts are exact.
 
 Steady jobs turn over their threads, modules and memory, while short ones come and go. Every two
-minutes the backend is down for a while, one steady job is replaced, and so is a driver file.
+minutes the backend is down for a while, one steady job is replaced, and so is a driver file. Beside
+them, PyTorch jobs start one after another, and end by themselves or are killed.
 """
 
+import contextlib
+import itertools
 import shutil
 import statistics
 import subprocess
@@ -15,15 +18,24 @@ from typing import NamedTuple
 
 from benchmarks import usage
 from benchmarks.figures import Figure
+from benchmarks.framework_job import SERVICE, TORCHRUN, FrameworkJob
 from benchmarks.node import Node, finish
+from frameworks.loopback import loopback_only
+from frameworks.runs import Workload
 from otel_cuda.bpf import requirements
 from otel_cuda.model.errors import UserError
-from otel_cuda.sim.node import BUILT_LIBRARY
+from otel_cuda.sim.node import BUILT_LIBRARY, SimulatedNode
 
 MINUTES = 30
 STEADY_JOBS, STEPS_PER_SECOND = 4, 50
 SHORT_JOBS_PER_SECOND, SHORT_STEPS = 3, 3
 ROUND_SECONDS, OUTAGE_SECONDS = 120, 20
+_FRAMEWORKS = (
+    Workload("pytorch", "loops.py items 10"),
+    Workload("pytorch", f"{TORCHRUN} loops.py ddp_with_graphs", gpus=2),
+    Workload("pytorch", "loops.py training"),
+    Workload("pytorch", "loops.py decoding 10"),
+)
 _SERVICE, _AGENT = "job", "otel-cuda"
 
 
@@ -38,8 +50,11 @@ class _Usage(NamedTuple):
 class _Soak:
     def __init__(self, node: Node) -> None:
         self._node = node
+        self._their_gpus = SimulatedNode(node.folder / "frameworks", 2)
         self._agent = node.start_agent()
         self._steady = deque(self._steady_job() for _ in range(STEADY_JOBS))
+        self._framework = contextlib.ExitStack()
+        self._frameworks = itertools.cycle(_FRAMEWORKS)
         self._began = time.monotonic()
         self._usages: list[_Usage] = []
 
@@ -56,6 +71,7 @@ class _Soak:
                     flush=True,
                 )
         cpu = (usage.cpu_ns(self._agent) - cpu_before) / (time.monotonic() - self._began) / 1e7
+        self._framework.close()
         for job in self._steady:
             finish(job)
         self._node.stop_agent()
@@ -73,6 +89,8 @@ class _Soak:
             finish(self._steady.popleft())
             self._steady.append(self._steady_job())
             self._use_a_new_driver()
+        if in_round % (ROUND_SECONDS // 2) == 0:
+            self._replace_framework()
         for job in [
             node.start_job(_SERVICE, SHORT_STEPS, 100) for _ in range(SHORT_JOBS_PER_SECOND)
         ]:
@@ -88,6 +106,13 @@ class _Soak:
                 fill,
             )
         )
+
+    def _replace_framework(self) -> None:
+        self._framework.close()
+        job = FrameworkJob(
+            next(self._frameworks), self._their_gpus, self._node.folder, self._node.inside
+        )
+        self._framework.enter_context(job)
 
     def _use_a_new_driver(self) -> None:
         """Its first calls come before its probes, so its job is left out of the counts."""
@@ -134,6 +159,9 @@ class _Soak:
         spans, dropped = backend.spans[_SERVICE], backend.total(_SERVICE, "otel_cuda.spans.dropped")
         error = abs(spans + dropped - waits)
         yield Figure(f"{spans:,} spans and {dropped:,} dropped: off by", error, "", 0)
+        yield Figure(
+            "PyTorch's launches", backend.total(SERVICE, "gpu.cuda.kernel.launch.calls"), ""
+        )
         yield Figure("otel_cuda.losses", backend.total(_AGENT, "otel_cuda.losses"), "", 0)
 
 
@@ -146,7 +174,7 @@ def main(arguments: list[str]) -> int:
     if len(arguments) > 1 or not minutes.isdecimal() or not int(minutes):
         raise UserError(f"Give whole minutes. It takes {MINUTES} for the agent to show flat.")
     requirements.require()
-    with Node() as node:
+    with loopback_only(), Node() as node:
         figures = list(_Soak(node).run(int(minutes) * 60))
     print(*figures, sep="\n")
     return any(figure.missed for figure in figures)

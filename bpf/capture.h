@@ -82,14 +82,7 @@ INLINE void change_captures(s32 change)
     publish_process_change();
 }
 
-SECTION("uprobe") int capture_enter(struct pt_regs *registers)
-{
-    struct thread *thread = calling_thread_even_if_muted();
-    if (thread)
-        begin_call(thread, &thread->other, registers);
-    return 0;
-}
-
+// Its entry probe is `context_enter`. Each program is verified whole, which the start waits for.
 SECTION("uretprobe") int capture_return(struct pt_regs *registers)
 {
     struct thread *thread = known_thread();

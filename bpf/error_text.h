@@ -7,8 +7,8 @@
 
 SECTION("uprobe") int error_text_enter(struct pt_regs *registers)
 {
-    struct thread *thread = calling_thread();
-    if (!thread)
+    struct thread *thread = copy_from_process() ? known_thread() : NULL;
+    if (!thread || thread->muted)
         return 0;
     u16 function = count_call(registers).function;
     u32 error = argument32(registers, 1);

@@ -100,10 +100,11 @@ def detach(sets: Iterable[Links]) -> None:
     descriptors = _take_descriptors(sets)
     closers = [
         threading.Thread(target=_close_all, args=[descriptors[first::_CLOSERS]], daemon=True)
-        for first in range(min(_CLOSERS, len(descriptors)))
+        for first in range(1, min(_CLOSERS, len(descriptors)))
     ]
     for closer in closers:
         closer.start()
+    _close_all(descriptors[::_CLOSERS])
     for closer in closers:
         closer.join()
 

@@ -92,6 +92,8 @@ class Programs:
             return []
         if family is Family.LAUNCH and not self.has_launch_returns:
             return ["launch_enter"]
+        if family is Family.CAPTURE:
+            return ["capture_return", "context_enter"]
         stem = Family.RUNTIME if family.startswith(Family.RUNTIME) else family
         return [name for name in (f"{stem}_return", f"{stem}_enter") if name in self._programs]
 

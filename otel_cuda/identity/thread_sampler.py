@@ -20,7 +20,7 @@ from otel_cuda.model.call_site import CallSite, Stack
 _PERIOD_SECONDS = 0.2
 # A thread that has not been found waiting for input in so many looks gets one look in so many.
 _PATIENCE, _RARELY, _RARELY_IN_A_JOB = 15, 10, 3
-_MAX_THREADS = 64
+_MAX_THREADS, _THREADS_AT_FULL_PACE = 64, 2
 _LONG_WAIT_NS = 10**9
 _LOADERS = re.compile(
     r"/(torch/utils/data|torchdata|datasets|webdataset|litdata|streaming|ray/data|grain"
@@ -112,7 +112,8 @@ class ThreadSampler:
                 if sampled.quiet_ticks <= 0:
                     _look(sampled)
             # A fixed period could fall in step with the workload.
-            time.sleep(_PERIOD_SECONDS * random.uniform(0.5, 1.5))
+            crowding = max(len(self._threads) / _THREADS_AT_FULL_PACE, 1) ** 0.5
+            time.sleep(_PERIOD_SECONDS * crowding * random.uniform(0.5, 1.5))
 
 
 def _look(sampled: Sampled) -> None:

@@ -91,7 +91,7 @@ def test_only_an_unhealthy_process_has_a_second_probe_on_launches(
         pause()
         gpu.launch(gpu.kernel("works"))
         pause()
-        assert runtime.cudaDeviceSynchronize()
+        assert runtime.cudaGetErrorString(runtime.cudaDeviceSynchronize())
         pause()
     """)
     healthy, idle = start(job, node.environment), start(job, node.environment)
@@ -114,4 +114,4 @@ def test_only_an_unhealthy_process_has_a_second_probe_on_launches(
     wait_for_pause(healthy)
     wait_until(lambda: probed(healthy), "the probe to return after a runtime error")
     agent.stop()
-    assert telemetry.total_by("gpu.cuda.errors", "cuda.function") == {"cudaDeviceSynchronize": 1}
+    assert telemetry.total_by("gpu.cuda.errors", "cuda.function") == {"unknown": 1}

@@ -1,10 +1,9 @@
 import pytest
 
-from otel_cuda.agent.ceiling.estimate import Calls, Estimator
-from otel_cuda.agent.ceiling.plan import Load, plan_for
+from otel_cuda.agent.ceiling.estimate import CallEstimator, Calls, LaunchEstimator
+from otel_cuda.agent.ceiling.plan import LaunchCost, Load, plan_for
 from otel_cuda.agent.ceiling.sampling import Exposure
 from otel_cuda.bpf import abi
-from otel_cuda.bpf.stopwatch import LaunchCost
 
 COST = LaunchCost(entry_ns=500, full_ns=1000)
 SECOND = 10**9
@@ -13,21 +12,52 @@ SECOND = 10**9
 @pytest.mark.parametrize(
     ("load", "full_detail", "duty"),
     [
-        (Load(0, 0), True, 1),
-        (Load(13_000, 0), True, 1),
-        (Load(15_000, 0), False, 1),
-        (Load(100_000, 0), False, 0.28),
-        (Load(100_000, 0.004), False, 0.2),
-        (Load(100_000, 1), False, 0.06),
+        (Load(0, {}), True, 1),
+        (Load(13_000, {}), True, 1),
+        (Load(15_000, {}), False, 1),
+        (Load(100_000, {}), False, 0.28),
+        (Load(100_000, {"wait": 0.004}), False, 0.2),
+        (Load(100_000, {}, fixed=1), False, 0.08),
     ],
 )
 def test_detail_goes_first_and_then_time(load, full_detail, duty):
     plan = plan_for(load, COST, 0.02, offers_detail=True)
-    assert (plan.full_detail, plan.duty) == (full_detail, pytest.approx(duty))
+    assert (plan.full_detail, plan.launch_duty) == (full_detail, pytest.approx(duty))
+    assert not plan.sampled
+
+
+def test_only_the_costliest_other_calls_are_sampled_and_all_fits():
+    load = Load(30_000, {"wait": 0.3, "copy": 0.2, "rare": 0.001}, fixed=0.002)
+    plan = plan_for(load, COST, 0.02, offers_detail=True)
+    assert plan.sampled.keys() == {"wait", "copy"}
+    spent = 0.003 + 0.5 * plan.call_duty + 30_000 * 500e-9 * plan.launch_duty
+    assert spent == pytest.approx(0.014)
+
+
+def waits(number, ns, mark=0):
+    key = abi.CountKey(1, ns.bit_length(), abi.Metric.SYNC_DURATION, mark, 1, 0)
+    return key, abi.Count(number, number * ns)
+
+
+def seen(*counts):
+    calls = Calls()
+    for entry in counts:
+        calls.add(*entry)
+    return calls
+
+
+def test_one_long_wait_in_a_window_stands_only_for_itself_and_many_never_for_more_than_the_time():
+    short, long = waits(100, 1000, abi.Mark.SAMPLED), waits(1, SECOND, 0xC0)
+    estimator, unseen = CallEstimator(), []
+    for _ in range(6):
+        found = estimator.unseen(seen(short, long), Exposure(SECOND // 10, 4 * SECOND), 0, 1)
+        assert found[0] == waits(4000, 1000)
+        unseen.append(sum(count.sum for _, count in found[1:]) / SECOND)
+    assert unseen == pytest.approx([0, 0, 4, 4, 4, 4], abs=1)
 
 
 def calls_of(waiting_ns=0, **launches_by_handle):
-    calls = Calls(waiting_ns=waiting_ns)
+    calls = seen(waits(1, waiting_ns)) if waiting_ns else Calls()
     for handle, launches in launches_by_handle.items():
         key = abi.KernelKey(1, ord(handle), 0, 32, 5, True, 1, 0, False)
         calls.add(key, abi.Count(launches, 7 * launches))
@@ -36,14 +66,14 @@ def calls_of(waiting_ns=0, **launches_by_handle):
 
 @pytest.mark.parametrize(("waiting_ns", "expected"), [(0, 1_000_000), (SECOND, 900_000)])
 def test_launches_are_faster_unprobed_unless_the_gpu_sets_the_pace(waiting_ns, expected):
-    estimator = Estimator()
+    estimator = LaunchEstimator()
     estimator.observe(calls_of(waiting_ns, a=100_000), Exposure(SECOND, 9 * SECOND), SECOND / 10)
     ((_, unseen),) = estimator.unseen(9 * SECOND, 0)
     assert unseen == pytest.approx((expected, 7 * expected), rel=1e-5)
 
 
 def test_a_sample_serves_until_the_next_and_rare_kernels_add_up():
-    estimator = Estimator()
+    estimator = LaunchEstimator()
     estimator.observe(calls_of(a=1000, b=1), Exposure(SECOND, 0), 0)
     totals = dict.fromkeys("ab", 0)
     for _ in range(16):
@@ -55,10 +85,10 @@ def test_a_sample_serves_until_the_next_and_rare_kernels_add_up():
 
 def estimates_by_second(waits_by_second):
     """Only the first second has a window."""
-    estimator, estimates = Estimator(), []
+    estimator, estimates = LaunchEstimator(), []
     estimator.observe(calls_of(a=1000), Exposure(SECOND, 0), 0)
-    for waits in waits_by_second:
-        estimator.observe(Calls(others=waits), Exposure(0, SECOND), 0)
+    for number in waits_by_second:
+        estimator.observe(seen(waits(number, 1000)), Exposure(0, SECOND), 0)
         estimates.append(sum(unseen.events for _, unseen in estimator.unseen(SECOND, 0)))
         assert estimator.launches_per_second == estimates[-1]
     return estimates

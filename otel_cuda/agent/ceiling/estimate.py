@@ -1,7 +1,7 @@
 """Estimates the calls that a process made while it had no probes, from those that were seen."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from statistics import median_low
 
@@ -171,14 +171,16 @@ class CallEstimator:
         return estimates
 
 
-def markers(estimates: Iterable[tuple[Key, abi.Count]]) -> Iterator[tuple[Key, abi.Count]]:
+def markers(process: int, estimates: Counts) -> Iterator[tuple[Key, abi.Count]]:
     """The counts that say how much of a reading is estimated."""
-    for key, count in estimates:
-        like = abi.CountKey(key.process, 0, _M.ESTIMATED_LAUNCHES, 0, key.device, 0)
-        if launches_in(key, count):
-            yield like, count
-        elif isinstance(key, abi.CountKey) and key.metric == _M.COPY_SIZE:
-            yield like._replace(metric=_M.ESTIMATED_COPIES), count
-        elif isinstance(key, abi.CountKey) and key.metric == _M.SYNC_DURATION:
-            yield like._replace(metric=_M.ESTIMATED_WAITS), count
-            yield like._replace(metric=_M.DROPPED_SPANS, variant=abi.DropReason.UNSAMPLED), count
+    for device in {key.device for key, _ in estimates}:
+        own = [entry for entry in estimates if entry[0].device == device]
+        waits = total(own, _M.SYNC_DURATION)
+        for metric, variant, count in (
+            (_M.ESTIMATED_LAUNCHES, 0, abi.Count(sum(launches_in(*entry) for entry in own), 0)),
+            (_M.ESTIMATED_COPIES, 0, total(own, _M.COPY_SIZE)),
+            (_M.ESTIMATED_WAITS, 0, waits),
+            (_M.DROPPED_SPANS, abi.DropReason.UNSAMPLED, waits),
+        ):
+            if count.events:
+                yield abi.CountKey(process, 0, metric, variant, device, 0), count

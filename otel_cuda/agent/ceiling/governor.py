@@ -69,6 +69,7 @@ class Governor:
         self._probed = controls.readings.probed_so_far()
         self._early: list[Reading] = []
         self._spared: Container[int] = ()
+        self._crowd = 0
 
     @property
     def missing_waits(self) -> set[int]:
@@ -122,13 +123,14 @@ class Governor:
         for process in (reading.processes.keys() | calls.keys()) - self._governed.keys():
             self._governed[process] = _Governed(self._directory.process(process))
 
+        self._crowd = sum(bool(each.launches) for each in self._governed.values())
         every: Counts = []
         for process, governed in list(self._governed.items()):
             own = calls[process]
             estimates = self._unseen_calls(governed, own, reading.now_ns)
             own.every += estimates
             launches, unprobed = self._unseen_launches(governed, own, reading)
-            every += [*own.every, *launches, *unprobed, *markers(estimates + launches)]
+            every += [*own.every, *launches, *unprobed, *markers(process, estimates + launches)]
             if status := reading.processes.get(process):
                 self._plan(governed, status, own, reading.now_ns)
             else:
@@ -242,7 +244,7 @@ class Governor:
             (governed.calls, plan.sampled),
         ):
             if sampler and is_needed:
-                sampler.plan = plan
+                sampler.plan, sampler.crowd = plan, self._crowd
             elif sampler:
                 sampler.lift()
         if limits_launches and not governed.launches:

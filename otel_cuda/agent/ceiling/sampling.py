@@ -17,10 +17,12 @@ from otel_cuda.host.clock import probe_clock_ns
 from otel_cuda.libraries.table import FUNCTIONS
 
 _CYCLE_SECONDS = 0.3
+# A window costs the agent over a millisecond, so with more samplers than this each has fewer.
+_SAMPLERS_AT_FULL_PACE = 2
 _SHORTEST_WINDOW_SECONDS = 0.01
 # Removing perf uprobes takes most of a second, in which they cost and count nothing.
 _PERF_WINDOW_SECONDS = 0.5
-_CHECK_SECONDS = 0.1
+_CHECK_SECONDS = 0.25
 # A graph is known only if every captured launch was seen, and a server captures many in a row.
 _CAPTURE_SECONDS = 10.0
 # A process that never stops capturing must not escape the ceiling by that.
@@ -52,6 +54,8 @@ class Sampler(ABC):
         is_probed: bool | None,
     ) -> None:
         self.plan = plan
+        self.crowd = 1
+        """How many processes on the node are sampled."""
         self._process = process
         self._placement, self._readings, self._control = controls
         self._ending = False
@@ -98,7 +102,8 @@ class Sampler(ABC):
         return time.monotonic() < self._capturing_until
 
     def _window_seconds(self, duty: float) -> float:
-        quick = max(duty * _CYCLE_SECONDS, _SHORTEST_WINDOW_SECONDS)
+        cycle = _CYCLE_SECONDS * max(self.crowd / _SAMPLERS_AT_FULL_PACE, 1)
+        quick = max(duty * cycle, _SHORTEST_WINDOW_SECONDS)
         return quick if self._placement.come_off_at_once else _PERF_WINDOW_SECONDS
 
     def _rest(self, since: float, trapped_seconds: float, duty: float) -> None:
