@@ -1,5 +1,15 @@
-# Everything to the OTLP port of the node's Datadog Agent, which holds the API key.
-# See docs/backends/datadog.md.
+# Everything to DATADOG_ENDPOINT, the Datadog Agent, which holds the API key. It must be this
+# node's, as it takes what it receives to be its own host's. Give it:
+#
+#   DD_OTLP_CONFIG_RECEIVER_PROTOCOLS_HTTP_ENDPOINT=0.0.0.0:4318, or a port that is free
+#   DD_OTLP_CONFIG_METRICS_RESOURCE_ATTRIBUTES_AS_TAGS=true, to tell workloads apart
+#   DD_LOGS_ENABLED=true and DD_OTLP_CONFIG_LOGS_ENABLED=true, for findings
+#
+# Converting to deltas loses one interval of every series when the Collector restarts. To avoid
+# that, and for finer percentiles, give otel-cuda:
+#
+#   OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE=delta
+#   OTEL_EXPORTER_OTLP_METRICS_DEFAULT_HISTOGRAM_AGGREGATION=base2_exponential_bucket_histogram
 receivers:
   otlp:
     protocols:

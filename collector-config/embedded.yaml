@@ -1,5 +1,5 @@
-# The Collector runs the agent itself, and sends everything to one OTLP backend.
-# This needs a Collector built from builder.yaml, with the agent's privileges. See docs/collector.md.
+# The Collector runs the agent itself, and sends everything to BACKEND_ENDPOINT, with
+# BACKEND_AUTHORIZATION as the header. cudareceiver/README.md says how to build and run it.
 receivers:
   cuda:
     # Anything that the agent's own config file can hold.

@@ -1,6 +1,12 @@
-# For large clusters, behind every node.yaml: keeps the traces worth keeping, and sends them to
-# Tempo and the metrics to Prometheus. Run one replica: it must see all the spans of a trace.
-# See docs/backends/gateway.md.
+# For large clusters, behind every node.yaml: keeps each trace that has an error or a GPU wait of
+# LONG_WAIT, and SAMPLED_PERCENT of the rest. It sends as tempo-prometheus.yaml does, with the same
+# variables. It needs the nodes' GATEWAY_TOKEN, a memory limit, and a volume at QUEUE_DIRECTORY.
+#
+# Run one replica: it must see all the spans of a trace. For more, the nodes must route traces by
+# id with contrib's load-balancing exporter.
+#
+# A long wait that ends after `decision_wait` does not save its trace. Where requests take longer,
+# raise that and `num_traces` together. Exemplars of short waits mostly point at traces not kept.
 receivers:
   otlp:
     protocols:

@@ -1,6 +1,9 @@
-# The applications' spans and the agent's GPU waits, to Jaeger. See docs/backends/jaeger.md.
+# The applications' spans and the agent's GPU waits, to Jaeger's OTLP/HTTP port, JAEGER_ENDPOINT.
 # Jaeger takes only traces. Add `--config recording.yaml` to keep the metrics and findings, or give
 # the agent OTEL_METRICS_EXPORTER=none and OTEL_LOGS_EXPORTER=none.
+#
+# The waits appear under the application's own service, up to 5 s after they end. Search it by
+# tags such as cuda.sync.kind=stream, k8s.pod.name, hw.id or cuda.parent.source=none.
 receivers:
   otlp:
     protocols:

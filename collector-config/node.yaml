@@ -1,5 +1,12 @@
 # For large clusters, on each node: takes the node's telemetry and forwards it to gateway.yaml,
-# through a queue on disk that outlasts a restart of either. See docs/backends/gateway.md.
+# through a queue on disk that outlasts a restart of either. Give the container a memory limit.
+#
+#   GATEWAY_ENDPOINT  Outside a trusted network, add `tls` to the gateway's receiver and use https.
+#   GATEWAY_TOKEN     A shared secret, which is required. Data sent with a wrong one is dropped.
+#   QUEUE_DIRECTORY   A hostPath that the Collector's user can write.
+#
+# After a crash, the request that was being sent goes last, and Prometheus rejects its points.
+# Totals are cumulative, so only those are lost.
 receivers:
   otlp:
     protocols:

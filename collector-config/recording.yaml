@@ -1,4 +1,4 @@
-# Everything into a file, for `otel-cuda diagnose` and `otel-cuda report`.
+# Everything into the file RECORDING, for `otel-cuda diagnose` and `otel-cuda report`.
 # Use it alone, or as a second --config beside another pipeline that has the otlp receiver.
 receivers:
   otlp:

@@ -1,5 +1,12 @@
-# Traces to Tempo and metrics to Prometheus, for the Grafana dashboards.
-# See docs/backends/tempo-prometheus.md for the two flags that Prometheus needs.
+# Traces to TEMPO_ENDPOINT and metrics to PROMETHEUS_ENDPOINT, for the Grafana dashboards.
+# TEMPO_AUTHORIZATION and PROMETHEUS_AUTHORIZATION are each a whole header, such as `Basic ...`.
+#
+# Start Prometheus with --web.enable-remote-write-receiver and --enable-feature=exemplar-storage.
+# Give the agent OTEL_METRIC_EXPORT_INTERVAL=15000, and leave it cumulative: remote write drops
+# deltas. To store findings, put an exporter for your log backend in the place of `debug`.
+#
+# Series are named as on a scrape of --listen, so use one or the other. Here there is no `up`, a
+# series that has ended stays for Prometheus's look-back, and `le` is `1` where a scrape has `1.0`.
 receivers:
   otlp:
     protocols:

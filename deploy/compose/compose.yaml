@@ -1,6 +1,11 @@
-# The whole stack on one Linux machine, for trying it out. See docs/backends/compose.md.
+# The whole stack on one Linux machine, with a Docker engine that runs as root and no GPU.
 #   docker compose -f deploy/compose/compose.yaml up --build
-# Grafana is then at http://localhost:3000, with no login.
+# Grafana is then at http://localhost:3000, with no login, and Prometheus at port 9090. After a
+# minute, put a training job on the same GPU and watch gpu_contention open:
+#   docker compose -f deploy/compose/compose.yaml up --detach neighbor
+#   docker compose -f deploy/compose/compose.yaml exec agent otel-cuda top
+# To remove it all:
+#   docker compose -f deploy/compose/compose.yaml --profile neighbor down --volumes
 name: otel-cuda
 
 x-otel-cuda: &otel-cuda

@@ -500,7 +500,7 @@ SPAN_ATTRIBUTES = {
         "Kernels that this thread queued since its last wait other than a blocked launch. A graph "
         "of unknown contents counts as one. Absent if sampled."
     ),
-    "cuda.pending.copy.bytes": "Bytes it gave to copy since then, a blocking copy's own included.",
+    "cuda.pending.copy.bytes": "Bytes it gave to copy since then, its own too. Absent if sampled.",
     "cuda.pending.time": "Seconds from the first of those launches to its end. They took no more.",
     "cuda.kernel.name": "The last kernel it queued. Absent if sampled, or where a graph hides it.",
     "cuda.memcpy.kind": "On a copy: its direction.",

@@ -53,7 +53,8 @@ def test_the_services_find_one_another(services):
 def test_the_collector_has_one_version_everywhere():
     files = [FOLDER / "compose.yaml", go_programs.MANIFEST, CONFIGS / "Dockerfile"]
     version = go_programs.BUILDER.rpartition("@v")[2]
-    for file in [*files, go_programs.ROOT / "docs" / "collector.md"]:
+    pages = (go_programs.ROOT / page for page in ("docs/collector.md", "cudareceiver/README.md"))
+    for file in [*files, *pages]:
         assert set(re.findall(r"\b(?<!\.)v?(0\.1\d\d\.\d+)", file.read_text())) == {version}, file
 
 
