@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from benchmarks.agent_cost import agent_cost
-from benchmarks.call_cost import call_cost, thread_scaling
-from benchmarks.ceiling import ceiling
+from benchmarks.call_cost import call_cost, session_cost, thread_scaling
+from benchmarks.ceiling import ceiling, neighbours
 from benchmarks.correlate_cost import correlate_cost
 from benchmarks.diagnose_cost import diagnose_cost
 from benchmarks.figures import Figure
@@ -27,7 +27,9 @@ from otel_cuda.model.errors import UserError
 BENCHMARKS: dict[str, Callable[[Rig], Iterator[Figure]]] = {
     "calls": call_cost,
     "threads": thread_scaling,
+    "sessions": session_cost,
     "ceiling": ceiling,
+    "neighbours": neighbours,
     "agent": agent_cost,
     "idle": idle,
     "scale": scale,

@@ -24,16 +24,19 @@ def added_ns(
     rounds: int = ROUNDS,
     calls: int = CALLS,
     threads: int = 1,
+    pause_seconds: float = 0,
 ) -> dict[str, float]:
     """Short rounds take turns, so that whatever else the machine does falls on all alike."""
     everyone = {**callers, "bare": bare}
-    times = [
-        {
-            n: caller.nanoseconds_per_call(kind, calls, threads=threads)
-            for n, caller in everyone.items()
-        }
-        for _ in range(rounds)
-    ]
+    times = []
+    for _ in range(rounds):
+        times.append(
+            {
+                n: each.nanoseconds_per_call(kind, calls, threads=threads)
+                for n, each in everyone.items()
+            }
+        )
+        time.sleep(pause_seconds)
     return {name: statistics.median(r[name] - r["bare"] for r in times) for name in callers}
 
 
@@ -68,7 +71,7 @@ def call_cost(rig: Rig) -> Iterator[Figure]:
     yield Figure("  with two clock reads and a stack read", launch["least"] / launch["floor"], "x")
     yield Figure("Launch: bpftrace latency histogram", launch["bpftrace"], "ns")
     yield Figure("Launch: otel-cuda", launch["none"], "ns")
-    yield Figure("  over the floor", launch["none"] / launch["floor"], "x", 1.2)
+    yield Figure("  over the floor", launch["none"] / launch["floor"], "x", 1.1)
     yield Figure("  over bpftrace", launch["none"] / launch["bpftrace"], "x", 0.5)
     yield Figure("  inside a CPython span, over outside", launch["cpython"] / launch["none"], "x")
     yield Figure("Launch: otel-cuda with --launch-detail counts", launch["counts"], "ns")
@@ -78,6 +81,22 @@ def call_cost(rig: Rig) -> Iterator[Figure]:
     for source in ("thread_context", "cpython"):
         added = (wait[source] - wait["none"]) / wait["floor"]
         yield Figure(f"  added by finding the parent in {source}", added, "x floor", 1.5)
+
+
+def session_cost(rig: Rig) -> Iterator[Figure]:
+    """Uprobe sessions, from Linux 6.13, have one link for entry and return."""
+    try:
+        callers = {
+            "A uprobe session": rig.on_the_floor(on_return=None),
+            "  that skips the return probe": rig.on_the_floor("skips_return", None),
+            "  one of 7, each for one process": rig.on_the_floor(on_return=None, crowd=7),
+            "Two links, one pair of 7": rig.on_the_floor(crowd=7),
+        }
+    except OSError as error:
+        print(f"This kernel has no uprobe sessions: {error.strerror}.")
+        return
+    added = added_ns({**callers, "floor": rig.on_the_floor()}, rig.untraced(rig.driver()), "launch")
+    yield from (Figure(title, added[title] / added["floor"], "x floor") for title in callers)
 
 
 def thread_scaling(rig: Rig) -> Iterator[Figure]:

@@ -1,6 +1,7 @@
 """A launch-bound workload under --max-overhead: how much it is slowed, and what is reported."""
 
 import statistics
+import sys
 import time
 from collections.abc import Iterator
 
@@ -55,23 +56,32 @@ def _governed(rig: Rig, title: str, neighbours: int, multi_links: bool) -> Itera
     yield Figure("  the agent's CPU", 100 * cpu / (ended - began), "% of a core")
 
 
-def _neighbour(rig: Rig) -> Iterator[Figure]:
-    """What a launch costs a slow process, before and after a fast one is restrained beside it."""
-    driver = rig.driver()
-    slow, fast, *idle = (rig.untraced(driver) for _ in range(8))
-    bare, floor = rig.untraced(rig.driver()), rig.on_the_floor()
-    variables = {"OTEL_SDK_DISABLED": "true", "OTEL_CUDA_MAX_OVERHEAD": str(CEILING_PERCENT)}
-    agent = rig.agent_on(slow.process.pid, variables, *(c.process.pid for c in (fast, *idle)))
-    for title in ("A launch in one of 8 processes", "  while another is sampled"):
-        added = added_ns({"floor": floor, "slow": slow}, bare, "launch", rounds=50)
-        yield Figure(title, added["slow"] / added["floor"], "x floor")
-        _ns_per_launch(fast, _BARE_SECONDS)
-    agent.terminate()
-    agent.communicate()
+def neighbours(rig: Rig) -> Iterator[Figure]:
+    """What a launch costs a slow process, before and after a fast one is sampled beside it."""
+    for processes in (2, 8):
+        driver = rig.driver()
+        slow, fast, *idle = (rig.untraced(driver) for _ in range(processes))
+        bare, callers = rig.untraced(rig.driver()), {"floor": rig.on_the_floor(), "slow": slow}
+        variables = {"OTEL_SDK_DISABLED": "true", "OTEL_CUDA_MAX_OVERHEAD": str(CEILING_PERCENT)}
+        agent = rig.agent_on(slow.process.pid, variables, *(c.process.pid for c in (fast, *idle)))
+        ratios = []
+        for _ in ("before", "after"):
+            # With pauses, or it would pass the ceiling itself.
+            added = added_ns(callers, bare, "launch", rounds=100, pause_seconds=0.1)
+            ratios.append(added["slow"] / added["floor"])
+            _ns_per_launch(fast, 2)
+        agent.terminate()
+        if f"Process {slow.process.pid} " in agent.communicate()[1]:
+            sys.exit("The neighbour was sampled too.")
+        yield Figure(
+            f"A launch beside a sampled process, of {processes}",
+            ratios[1] / ratios[0],
+            "x before",
+            1.05,
+        )
 
 
 def ceiling(rig: Rig) -> Iterator[Figure]:
     yield from _governed(rig, "A launch every 10 µs", neighbours=0, multi_links=True)
     yield from _governed(rig, "Beside 7 processes", neighbours=7, multi_links=True)
     yield from _governed(rig, "With perf uprobes", neighbours=0, multi_links=False)
-    yield from _neighbour(rig)

@@ -10,6 +10,12 @@ SECTION("uprobe") int empty(void)
     return 0;
 }
 
+// In a uprobe session, this skips the return probe.
+SECTION("uprobe") int skips_return(void)
+{
+    return 1;
+}
+
 // A block's last dimension is on the stack on x86-64.
 SECTION("uprobe") int least_enter(struct pt_regs *registers)
 {

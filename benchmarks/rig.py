@@ -20,6 +20,7 @@ from otel_cuda.libraries.function import Family
 from tools import native, nvidia
 
 DRIVER_VERSION = 595
+_ATTACH_UPROBE_SESSION = 57
 OTEL_CUDA = Path(sys.executable).with_name("otel-cuda")
 _AGENT: list[str | Path] = [OTEL_CUDA, "run"]
 # These have probes only now and then.
@@ -127,30 +128,44 @@ class Rig(contextlib.ExitStack):
         agent = [*_AGENT, "--library", driver, *flags]
         return self._caller([*agent, "--", *self._programs[source], driver], variables)
 
-    def on_the_floor(self, on_entry: str = "empty", on_return: str = "empty") -> Caller:
+    def on_the_floor(
+        self, on_entry: str = "empty", on_return: str | None = "empty", crowd: int = 0
+    ) -> Caller:
+        """With a `crowd`, so many processes each have probes of their own."""
         driver = self.driver()
-        self.enter_context(self.empty_probes(driver, on_entry, on_return))
-        return self.untraced(driver)
+        caller = self.untraced(driver)
+        pids = (
+            [caller.process.pid, *[os.getpid()] * (crowd - 1)] if crowd else [links.EVERY_PROCESS]
+        )
+        self.enter_context(self.empty_probes(driver, on_entry, on_return, pids))
+        return caller
 
     @contextlib.contextmanager
     def empty_probes(
-        self, driver: Path, on_entry: str = "empty", on_return: str = "empty"
+        self,
+        driver: Path,
+        on_entry: str = "empty",
+        on_return: str | None = "empty",
+        pids: Sequence[int] = (links.EVERY_PROCESS,),
     ) -> Iterator[None]:
-        """Placed and linked as the agent's are."""
+        """Placed and linked as the agent's are. With no `on_return`, they are uprobe sessions."""
         multi = links.has_multi_links()
+        attach_type = links.ATTACH_UPROBE_MULTI if on_return else _ATTACH_UPROBE_SESSION
         programs = libbpf.load(
             (self.folder / "floor.o").read_bytes(),
-            uprobe_attach_type=links.ATTACH_UPROBE_MULTI if multi else 0,
+            uprobe_attach_type=attach_type if multi else 0,
             skipped=(),
             reused={},
         ).programs
-        attached = links.Links(multi)
+        attached = links.Links(multi, attach_type)
         with driver.open("rb") as file:
             sites = [s for s in find_sites(file, DRIVER) if s.function.family not in _UNPROBED]
-            returning = [s for s in sites if s.function.family is not Family.CAPTURE_JOIN]
-            attached.add(programs[on_entry], file, [(s.offset, 0) for s in sites], on_return=False)
-            places = [(site.offset, 0) for site in returning]
-            attached.add(programs[on_return], file, places, on_return=True)
+            entries = [(site.offset, 0) for site in sites]
+            returns = [(s.offset, 0) for s in sites if s.function.family is not Family.CAPTURE_JOIN]
+            for pid in pids:
+                attached.add(programs[on_entry], file, entries, on_return=False, pid=pid)
+                if on_return:
+                    attached.add(programs[on_return], file, returns, on_return=True, pid=pid)
         try:
             yield
         finally:

@@ -8,6 +8,8 @@
 // A wait or a copy of this size is scaled up only if its like keep coming.
 #define LONG_WAIT_NS 10000000ULL
 #define LARGE_COPY_BYTES (16ULL << 20)
+// Programs that seem to take longer were preempted.
+#define LONGEST_WORK_NS 100000
 
 // By a process and a function that is probed only in its windows: what a call's traps cost.
 MAP(sampled_functions, MAP_HASH, struct handle_key, u64, 4096);
@@ -26,6 +28,7 @@ GLOBAL int count_probed_call(u32 function, u64 work_ns)
     struct thread *thread = known_thread();
     if (!thread)
         return 0;
+    work_ns = work_ns < LONGEST_WORK_NS ? work_ns : LONGEST_WORK_NS;
     thread->status.calls++;
     thread->status.work_ns += work_ns;
     const u64 *price = price_if_sampled(thread, function);

@@ -55,8 +55,8 @@ def has_multi_links() -> bool:
 class Links:
     """A set of probes that come off together. The kernel also removes them if the agent dies."""
 
-    def __init__(self, multi: bool) -> None:
-        self._multi = multi
+    def __init__(self, multi: bool, attach_type: int = ATTACH_UPROBE_MULTI) -> None:
+        self._multi, self._attach_type = multi, attach_type
         self.descriptors: list[int] = []
 
     def add(
@@ -72,7 +72,9 @@ class Links:
         path = linux.buffer(f"/proc/self/fd/{file.fileno()}\0".encode())
         flags = _RETURN_PROBE if on_return else 0
         if self._multi:
-            self.descriptors.append(_multi_link(program, path, places, flags, pid))
+            self.descriptors.append(
+                _multi_link(program, path, places, flags, pid, self._attach_type)
+            )
             return
         for offset, cookie in places:
             # A program on a uprobe runs on every CPU, whichever one its event names.
@@ -136,11 +138,16 @@ def detach_after_exit(sets: Iterable[Links], holder: Path) -> None:
 
 
 def _multi_link(
-    program: int, path: linux.Buffer, places: Sequence[Place], flags: int, pid: int
+    program: int,
+    path: linux.Buffer,
+    places: Sequence[Place],
+    flags: int,
+    pid: int,
+    attach_type: int = ATTACH_UPROBE_MULTI,
 ) -> int:
     words = ctypes.c_uint64 * len(places)
     offsets, cookies = (words(*column) for column in zip(*places, strict=True))
-    link = MultiUprobeLink(program, attach_type=ATTACH_UPROBE_MULTI, count=len(places), pid=pid)
+    link = MultiUprobeLink(program, attach_type=attach_type, count=len(places), pid=pid)
     link.path = ctypes.addressof(path)
     link.offsets, link.cookies = ctypes.addressof(offsets), ctypes.addressof(cookies)
     link.uprobe_flags = flags

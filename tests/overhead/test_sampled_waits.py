@@ -37,6 +37,7 @@ def hurried(start, run_agent, node, telemetry):
         job.address = int(job.stdout.readline())
         wait_for_pause(job)
         pids = [word for each in (job, *others) for word in ("--pid", each.pid)]
+        env = {"OTEL_CUDA_PARENT_FROM_TRACEPARENT": "true"} | (env or {})
         agent = run_agent("--max-overhead", "2", *pids, env=env).ready()
         resume(job)
         wait_until(lambda: telemetry.total(ESTIMATED), "estimates")
@@ -106,7 +107,8 @@ def test_a_hang_that_begins_between_windows_is_found(hurried, telemetry):
 
 
 @pytest.mark.matrix
-def test_so_is_that_of_one_thread_among_busy_ones(hurried, telemetry):
+@pytest.mark.parametrize("is_probed", [True, False])
+def test_so_is_that_of_one_thread_among_busy_ones(hurried, telemetry, is_probed):
     hangs = """
         threading.Thread(target=hurry, args=[bool], daemon=True).start()
         other = Gpu(1)
@@ -115,7 +117,8 @@ def test_so_is_that_of_one_thread_among_busy_ones(hurried, telemetry):
         other.synchronize()
     """
     job, agent = hurried(hangs, env={"OTEL_CUDA_HANG_AFTER": "2s"})
-    wait_until(lambda: not has_probe(job.pid, job.address), "a pause")
+    while has_probe(job.pid, job.address) != is_probed:
+        assert agent.process.poll() is None
     resume(job)
     wait_until(lambda: opened(telemetry).get("gpu_hang"), "the finding", 120)
     agent.stop()
