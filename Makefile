@@ -15,8 +15,6 @@ TEST_PACKAGES := $(FRAMEWORK_PACKAGES) git util-linux qemu-system-x86 \
 
 UNIT_TESTS := tests/units tests/findings/test_rules.py tests/findings/test_job_rules.py \
 	tests/security/test_rules.py tests/correlate/test_join.py -k 'not synthetic'
-MATRIX_TESTS := tests/kernels tests/parents tests/frameworks tests/agent/test_nccl.py \
-	tests/overhead/test_sampled_waits.py
 
 .PHONY: demo demo-pytorch demo-vllm check test test-matrix test-kernel test-arm64
 .PHONY: lint format build generate lock wheel bench soak gpu-check clean
@@ -37,7 +35,7 @@ check: build lint
 
 test-matrix: build
 	tools/system-packages $(TEST_PACKAGES)
-	$(AS_ROOT) env TEST_MATRIX=full $(BIN)/python -m pytest -n 2 $(MATRIX_TESTS) $(ARGS)
+	$(AS_ROOT) $(BIN)/python -m pytest -n 2 -m matrix $(ARGS)
 
 test-kernel: build
 	tools/system-packages $(TEST_PACKAGES)

@@ -7,7 +7,6 @@ from otel_cuda.sim.demo.receiver import Receiver
 from otel_cuda.sim.node import SimulatedNode
 from tests.attribution.containers import Cgroups
 from tests.harness.agent import DEFAULTS, Agent
-from tests.harness.matrix import IS_FULL
 from tests.harness.obi import obi_map
 from tests.harness.processes import PidNamespace, Started
 from tools import run_tests
@@ -31,9 +30,6 @@ def _group_of(item):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
-    if not IS_FULL:
-        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("matrix")])
-        items[:] = [item for item in items if not item.get_closest_marker("matrix")]
     # Guests run without the plugin.
     for item in items if config.pluginmanager.hasplugin("xdist") else ():
         item.add_marker(pytest.mark.xdist_group(_group_of(item)))

@@ -48,6 +48,7 @@ def test_the_wheel(probes, tmp_path):
     check_demo(tmp_path / "venv", tmp_path)
 
 
+@pytest.mark.matrix
 def test_pip_install_from_git(probes, tmp_path):
     if not (ROOT / ".git").exists():
         pytest.skip("this is not a git checkout")

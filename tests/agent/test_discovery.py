@@ -5,6 +5,7 @@ import subprocess
 import pytest
 
 from tests.attribution.containers import new_container_id
+from tests.harness.matrix import matrix
 from tests.harness.processes import PATIENCE, environment, wait_until
 from tests.harness.programs import has_probe, resume, script, wait_for_pause
 
@@ -210,7 +211,7 @@ def test_a_driver_overwritten_in_place_loses_its_old_probes(run_agent, namespace
     agent.stop()
 
 
-@pytest.mark.parametrize("ending", ["terminate", "kill"])
+@pytest.mark.parametrize("ending", matrix(["kill"], ["terminate"]))
 def test_no_probe_outlives_the_agent(ending, either_link, run_agent, start, node):
     job = script("""
         gpu = Gpu()

@@ -5,6 +5,8 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import pytest
+
 from tests.attribution.containers import new_container_id
 from tests.attribution.jobs import BRIEF, finish, wait_for_exports, wait_for_launches
 from tests.attribution.pods import controlled_by, status
@@ -21,6 +23,7 @@ def resident_mib(pid, field="VmRSS"):
     return int(re.search(rf"{field}:\s+(\d+)", status)[1]) / 1024
 
 
+@pytest.mark.matrix
 def test_memory_is_bounded(kubernetes, kubelet, nvml, node_agent, contain, telemetry):
     def create(number, spec=SPEC):
         labels = {f"label-{each}": f"value-{number}" for each in range(10)}

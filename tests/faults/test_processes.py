@@ -229,6 +229,7 @@ def test_a_low_limit_on_open_files_is_named(probes, start, receiver):
     assert "ulimit -n" in agent.stderr
 
 
+@pytest.mark.matrix
 def test_ten_thousand_short_processes(node_agent, crowd):
     backend, count, burst = Backend(), 10_000, 200
     with backend.serving() as export:

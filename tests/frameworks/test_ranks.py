@@ -17,6 +17,7 @@ from otel_cuda.sim.demo.receiver import Receiver
 from otel_cuda.sim.node import SimulatedNode
 from tests.findings.histories import diagnosed
 from tests.harness.agent import DEFAULTS
+from tests.harness.matrix import matrix
 from tests.harness.processes import wait_until
 
 pytestmark = pytest.mark.timeout(1500)
@@ -24,8 +25,8 @@ GUILTY = 2
 
 
 def cases(*always):
-    marks = {name: () if name in always else pytest.mark.matrix for name in ("ddp", "fsdp")}
-    return pytest.mark.parametrize("strategy", [pytest.param(n, marks=m) for n, m in marks.items()])
+    rest = sorted({"ddp", "fsdp"}.difference(always))
+    return pytest.mark.parametrize("strategy", matrix(always, rest))
 
 
 @pytest.fixture

@@ -1,8 +1,7 @@
-import os
-
-IS_FULL = os.environ.get("TEST_MATRIX") == "full"
+import pytest
 
 
 def matrix(always, rest):
-    """What every change is tested on, and with `make test-matrix` the rest too."""
-    return [*always, *rest] if IS_FULL else list(always)
+    """What every change is tested on, and what is left to `make test-matrix`."""
+    rows = (each if isinstance(each, tuple) else (each,) for each in rest)
+    return [*always, *(pytest.param(*row, marks=pytest.mark.matrix) for row in rows)]
