@@ -47,19 +47,10 @@ enum { UUID_LENGTH = 36 };
 
 GLOBAL int is_python_name(u64 string, u32 name, u32 text_offset)
 {
-    // From the length to the 16th character, wherever the release puts the text.
-    u64 words[6];
-    if (!COPY_FROM_USER(words, string + PY_LENGTH))
+    u64 length = READ_USER(u64, string + PY_LENGTH), text[2];
+    if (!COPY_FROM_USER(text, string + text_offset))
         return false;
-    u64 length = words[0], first = words[3], second = words[4], third = words[5];
-    // Kernels before 5.12 reject the variable stack offset that the compiler would choose.
-    PIN(first);
-    PIN(second);
-    PIN(third);
-    if (text_offset != PY_LENGTH + 3 * sizeof(u64)) {
-        first = second;
-        second = third;
-    }
+    u64 first = text[0], second = text[1];
     if (name == NAME_OF_ATTRIBUTE)
         return length == 8 && first == TEXT_WORD("_context");
     if (name == NAME_OF_BACKWARD)
