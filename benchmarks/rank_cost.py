@@ -27,7 +27,6 @@ def rank_cost(_rig: Rig) -> Iterator[Figure]:
             helpers = sum(map(usage.private_mib, usage.children(agent)))
             maps = usage.bpf_maps_mib(agent)
             node.stop_agent()
-            print(node.agent_log())  # DBG
     yield Figure(f"{_RANKS} ranks of GPT-2: the agent's CPU", cpu, "% core", 3)
     yield Figure("  its peak resident memory, with its helpers' own", peak + helpers, "MiB", 100)
     yield Figure("  the BPF maps", maps, "MiB")
