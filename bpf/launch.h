@@ -246,8 +246,11 @@ SECTION("uprobe") int launch_enter(struct pt_regs *registers)
 {
     struct site site = site_of(registers);
     struct thread *thread = calling_thread_even_if_muted();
-    if (!thread || is_passed_on(thread, registers, site) || is_repeat(thread, site) ||
-        thread->launch_mode == LAUNCH_MODE_PAUSED)
+    if (!thread || is_passed_on(thread, registers, site) || is_repeat(thread, site))
+        return 0;
+    if (UNLIKELY(thread->window == WINDOW_OPEN))
+        count_without_slot(METRIC_PACE, thread->launch_mode == LAUNCH_MODE_PAUSED, 0, 0);
+    if (thread->launch_mode == LAUNCH_MODE_PAUSED)
         return 0;
     thread->status.calls++;
     if (thread->muted)

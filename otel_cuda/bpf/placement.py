@@ -6,7 +6,7 @@ to a probe for each of the others.
 
 import logging
 import threading
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import BinaryIO, NamedTuple
@@ -47,6 +47,10 @@ class _Probe:
     serial: int = 0
     """Tells the probe for everyone from those that replace it, so a launch is counted once."""
 
+    def links_in(self, pid: int) -> list[Links]:
+        found = self.placed.get(EVERY_PROCESS), self.placed.get(pid), self.windows.get(pid)
+        return [each for each in found if each]
+
 
 @dataclass
 class _File:
@@ -78,6 +82,8 @@ class Placement:
         self._lock = threading.Lock()
         self._files: dict[Hashable, _File] = {}
         self._left_out: dict[int, frozenset[str]] = {}
+        self._windows = Counter[tuple[int, str]]()
+        """Those on one probe may overlap."""
 
     def add(
         self,
@@ -145,19 +151,22 @@ class Placement:
     def open_window(self, pid: int, names: Collection[str]) -> bool:
         """Give a process these probes for now. False if it has none still."""
         with self._lock:
+            self._windows.update((pid, name) for name in names)
             found = [
                 (file, probe)
                 for file, probe in self._probes_of(pid, names)
                 if probe.family not in file.users[pid].spared
             ]
             for file, probe in found:
-                if EVERY_PROCESS not in probe.placed:
+                if not probe.links_in(pid):
                     probe.windows[pid] = self._try_attach(file, probe, pid)
-            return any(EVERY_PROCESS in p.placed or p.windows[pid].descriptors for _, p in found)
+            return any(each.descriptors for _, probe in found for each in probe.links_in(pid))
 
     def close_window(self, pid: int, names: Collection[str]) -> None:
         with self._lock:
-            probes = (file.probes.get(name) for file in self._files.values() for name in names)
+            self._windows -= Counter((pid, name) for name in names)
+            closed = [name for name in names if (pid, name) not in self._windows]
+            probes = (file.probes.get(name) for file in self._files.values() for name in closed)
             spare = [probe.windows.pop(pid) for probe in probes if probe and pid in probe.windows]
         links.detach(spare)
 
@@ -231,7 +240,7 @@ class Placement:
         if probe.family not in _COUNTING:
             wanted = set(sorted(wanted)[-_MOST_PROCESSES:])
         for pid in wanted - probe.placed.keys():
-            attached = self._try_attach(file, probe, pid)
+            attached = probe.windows.pop(pid, None) or self._try_attach(file, probe, pid)
             if pid == EVERY_PROCESS and not attached.descriptors:
                 return []
             probe.placed[pid] = attached

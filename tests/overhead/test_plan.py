@@ -30,7 +30,7 @@ def test_only_the_costliest_other_calls_are_sampled_and_all_fits():
     load = Load(30_000, {"wait": 0.3, "copy": 0.2, "rare": 0.001}, fixed=0.002)
     plan = plan_for(load, COST, 0.02, offers_detail=True)
     assert plan.sampled.keys() == {"wait", "copy"}
-    spent = 0.003 + 0.5 * plan.call_duty + 30_000 * 500e-9 * plan.launch_duty
+    spent = 0.003 + 0.5 * plan.call_duty + 30_000 * 500e-9 * (plan.launch_duty + plan.call_duty)
     assert spent == pytest.approx(0.014)
 
 
@@ -50,10 +50,22 @@ def test_one_long_wait_in_a_window_stands_only_for_itself_and_many_never_for_mor
     short, long = waits(100, 1000, abi.Mark.SAMPLED), waits(1, SECOND, 0xC0)
     estimator, unseen = CallEstimator(), []
     for _ in range(6):
-        found = estimator.unseen(seen(short, long), Exposure(SECOND // 10, 4 * SECOND), 0, 1)
+        found = estimator.unseen(seen(short, long), Exposure(SECOND // 10, 4 * SECOND), 0, 0)
         assert found[0] == waits(4000, 1000)
         unseen.append(sum(count.sum for _, count in found[1:]) / SECOND)
     assert unseen == pytest.approx([0, 0, 4, 4, 4, 4], abs=1)
+
+
+@pytest.mark.parametrize(
+    ("launches", "expected"), [(0, 1250), (60, 1250), (700, 1428), (100, 1666), (1000, 1111)]
+)
+def test_launches_in_a_window_correct_its_price_within_bounds(launches, expected):
+    pace = abi.CountKey(1, 0, abi.Metric.PACE, 1, 0, 0), abi.Count(launches, 0)
+    calls = seen(waits(1000, 1000, abi.Mark.SAMPLED), pace)
+    ((_, unseen),) = CallEstimator().unseen(
+        calls, Exposure(SECOND, SECOND), SECOND / 5, 1000 + launches
+    )
+    assert unseen.events == expected
 
 
 def calls_of(waiting_ns=0, **launches_by_handle):

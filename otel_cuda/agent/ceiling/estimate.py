@@ -1,7 +1,7 @@
 """Estimates the calls that a process made while it had no probes, from those that were seen."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from statistics import median_low
 
@@ -19,6 +19,7 @@ _PACE_READINGS = 6
 _MISSED_CALLS = 10
 # Few long waits or large copies fall in windows, and one alone must not stand for fifty.
 _LARGE_READINGS, _LEAST_LARGE = 6, 3
+_LEAST_PACE, _MOST_MISPRICED = 100, 2
 
 _M = abi.Metric
 _LAUNCHES = (_M.GRID_SIZE, _M.SHAPELESS_LAUNCHES, _M.GRAPH_LAUNCHES, _M.MUTED_WORK)
@@ -134,11 +135,18 @@ class LaunchEstimator:
         launches = sum(launches_in(*entry) for entry in self._samples.counts)
         return 0 if self._pulse.has_stopped else launches * 1e9 / self._samples.ns
 
-    def observe(self, calls: Calls, exposure: Exposure, probes_ns: float) -> None:
+    def observe(
+        self,
+        calls: Calls,
+        exposure: Exposure,
+        probes_ns: float,
+        unseen: Sequence[tuple[Key, abi.Count]] = (),
+    ) -> None:
         """`probes_ns` is the time that each launching thread spent in probes."""
-        others = total(calls.every, _M.COPY_SIZE, _M.SYNC_DURATION).events
+        every = [*calls.every, *unseen]
+        others = total(every, _M.COPY_SIZE, _M.SYNC_DURATION).events
         self._pulse.add(others, calls.launches, sum(exposure))
-        long = [(key, n) for key, n in calls.every if n.sum >= n.events * _LEAST_SPARE_WAIT_NS]
+        long = [(key, n) for key, n in every if n.sum >= n.events * _LEAST_SPARE_WAIT_NS]
         waiting = total(long, _M.SYNC_DURATION).sum / max(sum(exposure), 1)
         # The sample from before a stop is kept for when the work resumes.
         if not self._pulse.has_stopped:
@@ -152,17 +160,30 @@ class LaunchEstimator:
 
 
 class CallEstimator:
+    """A window may slow a process by half, so an error in the probes' price would be one in every
+    total. The launches in it correct the price: their own windows slow the process far less."""
+
     def __init__(self) -> None:
         self._usual, self._large = _Samples(), _Samples(_LARGE_READINGS)
 
-    def unseen(self, calls: Calls, exposure: Exposure, probes_ns: float, turns: int) -> Counts:
-        """The functions take `turns`, so each is probed in only that part of the windows."""
-        probed_ns = exposure.probed_ns // turns
-        unprobed_ns = exposure.unprobed_ns + max(exposure.probed_ns - probes_ns, 0) * (
-            1 - 1 / turns
-        )
-        self._usual.add(calls.sampled, probed_ns, probes_ns / turns)
-        self._large.add(calls.large, probed_ns, probes_ns / turns)
+    def foreseen(self, unprobed_ns: int) -> Counts:
+        """Roughly, from earlier windows."""
+        return [
+            (key, abi.Count(*(round(each * unprobed_ns / samples.ns) for each in count)))
+            for samples in (self._usual, self._large)
+            for key, count in samples.counts
+        ]
+
+    def unseen(self, calls: Calls, exposure: Exposure, probes_ns: float, launches: int) -> Counts:
+        """`launches` are all of the reading's, estimated ones too."""
+        (probed_ns, unprobed_ns), inside = exposure, total(calls.every, _M.PACE).events
+        if min(inside, launches - inside) >= _LEAST_PACE:
+            slowed_ns = probed_ns - unprobed_ns * inside / (launches - inside)
+            probes_ns = min(
+                max(slowed_ns, probes_ns / _MOST_MISPRICED), probes_ns * _MOST_MISPRICED
+            )
+        self._usual.add(calls.sampled, probed_ns, probes_ns)
+        self._large.add(calls.large, probed_ns, probes_ns)
         estimates, large = self._usual.scaled_to(unprobed_ns), self._large.counts
         if estimates and total(large, _M.SYNC_DURATION, _M.COPY_SIZE).events >= _LEAST_LARGE:
             # By chance, the waits that began in windows can add up to more than all the time.

@@ -8,7 +8,15 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Container
 from dataclasses import dataclass, field
 
-from otel_cuda.agent.ceiling.estimate import CallEstimator, Calls, Counts, LaunchEstimator, markers
+from otel_cuda.agent.ceiling.estimate import (
+    CallEstimator,
+    Calls,
+    Counts,
+    LaunchEstimator,
+    launches_in,
+    markers,
+    total,
+)
 from otel_cuda.agent.ceiling.plan import Load, Plan, plan_for
 from otel_cuda.agent.ceiling.prices import Prices
 from otel_cuda.agent.ceiling.sampling import CallSampler, Controls, Exposure, LaunchSampler
@@ -127,9 +135,10 @@ class Governor:
         every: Counts = []
         for process, governed in list(self._governed.items()):
             own = calls[process]
-            estimates = self._unseen_calls(governed, own, reading.now_ns)
-            own.every += estimates
             launches, unprobed = self._unseen_launches(governed, own, reading)
+            launched = own.launches + sum(launches_in(*entry) for entry in launches)
+            estimates = self._unseen_calls(governed, own, launched, reading.now_ns)
+            own.every += estimates
             every += [*own.every, *launches, *unprobed, *markers(process, estimates + launches)]
             if status := reading.processes.get(process):
                 self._plan(governed, status, own, reading.now_ns)
@@ -144,13 +153,19 @@ class Governor:
             site_counts=[(key, n) for key, n in every if isinstance(key, abi.SiteKey)],
         )
 
-    def _unseen_calls(self, governed: _Governed, calls: Calls, now_ns: int) -> Counts:
+    def _unseen_calls(
+        self, governed: _Governed, calls: Calls, launches: int, now_ns: int
+    ) -> Counts:
         if not (sampler := governed.calls):
             return []
         governed.may_wait_unseen_until_ns = now_ns + _UNSEEN_WAIT_NS
-        probes_ns = self._costs(governed.process, calls.sampled).total() / sampler.threads
+        process = governed.process
+        launches_ns = total(calls.every, abi.Metric.PACE).events * self._launch_ns(process.id)
+        probes_ns = self._costs(process, calls.sampled).total() + launches_ns
+        # Otherwise these windows have no probes on launches.
+        launches *= self._controls.placement.come_off_at_once
         return governed.call_estimator.unseen(
-            calls, sampler.take_exposure(now_ns), probes_ns, len(sampler.turns)
+            calls, sampler.take_exposure(now_ns), probes_ns / sampler.threads, launches
         )
 
     def _unseen_launches(
@@ -162,7 +177,8 @@ class Governor:
             sampler.take_exposure(reading.now_ns) if sampler else self._exposure(process, reading)
         )
         per_thread = calls.launches / (reading.launching_threads[process.id] or 1)
-        estimator.observe(calls, exposure, per_thread * self._launch_ns(process.id))
+        unseen = governed.call_estimator.foreseen(sum(exposure))
+        estimator.observe(calls, exposure, per_thread * self._launch_ns(process.id), unseen)
         status = reading.processes.get(process.id)
         estimates = (
             estimator.unseen(exposure.unprobed_ns, status and status.epoch) if sampler else []

@@ -43,11 +43,13 @@ def plan_for(load: Load, cost: LaunchCost, ceiling: float, *, offers_detail: boo
             costliest = max(exact, key=exact.__getitem__)
             sampled[costliest] = exact.pop(costliest)
     budget -= sum(exact.values())
+    entries = load.launches * cost.entry_ns / 1e9
     if sampled:
-        call_duty = min(budget * _FOR_WINDOWS / sum(sampled.values()), 1)
-        budget -= call_duty * sum(sampled.values())
+        in_windows = sum(sampled.values()) + entries
+        call_duty = min(budget * _FOR_WINDOWS / in_windows, 1)
+        budget -= call_duty * in_windows
     # Whether a launch was blocked is judged by the work since the last wait.
     if offers_detail and not sampled and load.launches * cost.full_ns <= budget * 1e9:
         return Plan(True, 1.0, {}, 1.0)
-    launch_duty = budget / max(load.launches * cost.entry_ns / 1e9, budget)
+    launch_duty = budget / max(entries, budget)
     return Plan(False, launch_duty, sampled, call_duty)

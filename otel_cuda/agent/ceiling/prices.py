@@ -37,6 +37,8 @@ class Prices:
                 self._learn(
                     pids[key.process], self._costs.full if key.variant else self._costs.entry, timed
                 )
+            elif key.metric == abi.Metric.PACE and key.variant:
+                launched[key.process] += timed.events
         for entry in reading.all_counts:
             launched[entry[0].process] += launches_in(*entry)
         spent: defaultdict[int, Counter[str]] = defaultdict(Counter)

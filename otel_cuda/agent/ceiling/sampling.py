@@ -204,9 +204,6 @@ class CallSampler(Sampler):
     ) -> None:
         self.threads = 1.0
         """How many shared the cost of the last window."""
-        self.turns: list[set[str]] = [set()]
-        """Copies have windows apart from waits. The less a window slows the process, the less an
-        error in its price matters."""
         self._traps_ns = traps_ns
         self._names: set[str] = set()
         self._functions: Collection[int] = ()
@@ -220,12 +217,13 @@ class CallSampler(Sampler):
         if not self._names >= plan.sampled.keys():
             self._leave_out(self._names | plan.sampled.keys())
         before, seconds = self._spent(), self._window_seconds(plan.call_duty)
-        for names in self.turns:
-            if self._placement.open_window(self._process.pid, names):
-                self._keep_open(seconds)
-            self._close()
-            closed = time.monotonic()
-            self._placement.close_window(self._process.pid, names)
+        # Launches show by how much a window slows the process.
+        names = self._names.union([LAUNCH_ENTRIES] * self._placement.come_off_at_once)
+        if self._placement.open_window(self._process.pid, names):
+            self._keep_open(seconds)
+        self._close()
+        closed = time.monotonic()
+        self._placement.close_window(self._process.pid, names)
         # Probes also cost while they come and go, and while they await a return.
         spent = max((self._spent() - before).values(), default=0) / 1e9
         self._rest(closed, max(spent / sum(plan.sampled.values()), seconds), plan.call_duty)
@@ -260,8 +258,6 @@ class CallSampler(Sampler):
         named = {id_: probe_name(function) for id_, function in FUNCTIONS.items()}
         prices = {id_: self._traps_ns(pid, name) for id_, name in named.items() if name in names}
         self._names, self._functions = names, prices.keys()
-        copies = {name for name in names if "Memcpy" in name}
-        self.turns = [each for each in (copies, names - copies) if each]
         self._control.sample_functions(self._process.id, prices)
         self._close()
         if not self._ending:
