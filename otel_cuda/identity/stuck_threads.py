@@ -37,6 +37,8 @@ class _Watch:
     looked_ns: int | None = None
     look: Future[Calls | None] | None = None
     found: dict[int, tuple[DriverCall, int]] = field(default_factory=dict)
+    has_lost_one: bool = False
+    """The last look may only have failed, so another follows at once."""
 
 
 class StuckThreads:
@@ -62,6 +64,7 @@ class StuckThreads:
         if watch.look and watch.look.done():
             calls, watch.look, before = watch.look.result() or {}, None, watch.found
             assert watch.looked_ns is not None
+            watch.has_lost_one = bool(before.keys() - calls.keys())
             watch.found = {
                 tid: before[tid] if before.get(tid, [None])[0] == call else (call, watch.looked_ns)
                 for tid, call in calls.items()
@@ -71,7 +74,7 @@ class StuckThreads:
             is_due = is_silent or is_sampled or process.predates_probes
         else:
             rest_ns = _DOUBT_NS if is_silent and is_sampled else _REST_NS
-            rest_ns = _SECOND_NS if watch.found else rest_ns
+            rest_ns = _SECOND_NS if watch.found or watch.has_lost_one else rest_ns
             is_suspect = bool(watch.found) or is_silent or is_sampled
             is_due = is_suspect and now_ns - watch.looked_ns >= rest_ns
         for tid, (call, since_ns) in watch.found.items():

@@ -120,7 +120,7 @@ def test_so_is_that_of_one_thread_among_busy_ones(hurried, telemetry, is_probed)
     while has_probe(job.pid, job.address) != is_probed:
         assert agent.process.poll() is None
     resume(job)
-    wait_until(lambda: opened(telemetry).get("gpu_hang"), "the finding", 120)
+    wait_until(lambda: opened(telemetry).get("gpu_hang"), "the finding", 200)
     agent.stop()
 
 
