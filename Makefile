@@ -35,7 +35,7 @@ check: build lint
 
 test-matrix: build
 	tools/system-packages $(TEST_PACKAGES)
-	$(AS_ROOT) $(BIN)/python -m pytest -n 2 -m matrix $(ARGS)
+	$(AS_ROOT) env REQUIRE_PROBES=1 $(BIN)/python -m pytest -n 2 -m matrix $(ARGS)
 
 test-kernel: build
 	tools/system-packages $(TEST_PACKAGES)

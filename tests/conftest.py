@@ -9,6 +9,7 @@ from tests.attribution.containers import Cgroups
 from tests.harness.agent import DEFAULTS, Agent
 from tests.harness.obi import obi_map
 from tests.harness.processes import PidNamespace, Started
+from tests.harness.skips import lacking
 from tools import run_tests
 
 _FOLDERS_THAT_SHARE_SERVERS = ("attribution", "cluster")
@@ -41,7 +42,7 @@ def probes():
     if os.environ.get("TEST_IN_GUEST"):
         return
     if reason := run_tests.why_no_probes():
-        (pytest.fail if os.environ.get("REQUIRE_PROBES") else pytest.skip)(reason)
+        lacking(reason)
 
 
 @pytest.fixture

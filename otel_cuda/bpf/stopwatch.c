@@ -65,7 +65,8 @@ static double call_ns(launch *function, int is_cold)
 
 int main(void)
 {
-    launch *functions[] = {emulated_entry, emulated_both, stepped_entry, stepped_both, crowded_both};
+    launch *functions[] = {emulated_entry, emulated_both, stepped_entry, stepped_both,
+                           crowded_both};
     for (int number, is_cold; scanf("%d %d", &number, &is_cold) == 2; fflush(stdout)) {
         for (int round = 0; round < ROUNDS; round++)
             printf("%.0f ", call_ns(functions[number], is_cold) - call_ns(unprobed, is_cold));

@@ -31,7 +31,6 @@ class Outcome:
     workload: str
     rule: str | None
     """The file and line of the entry that applies."""
-    kernel_count: int
     objections: list[Objection]
 
 
@@ -51,7 +50,7 @@ def check_policy(policy: Policy, recording: Recording) -> list[Outcome]:
             *_of_kernels(usage, terms),
             *outflows[instance].values(),
         ]
-        outcomes.append(Outcome(usage.subject.name, terms.origin, len(usage.kernels), objections))
+        outcomes.append(Outcome(usage.subject.name, terms.origin, objections))
     return sorted(outcomes, key=lambda outcome: (not outcome.objections, outcome.workload))
 
 

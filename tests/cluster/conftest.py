@@ -1,4 +1,3 @@
-import os
 import secrets
 
 import pytest
@@ -7,12 +6,13 @@ from tests.cluster.backend import Backend
 from tests.cluster.cluster import running, why_impossible
 from tests.cluster.release import Release, create_secrets
 from tests.cluster.workloads import Workloads
+from tests.harness.skips import lacking
 
 
 @pytest.fixture(scope="package")
 def shared_cluster(tmp_path_factory):
     if reason := why_impossible():
-        (pytest.fail if os.environ.get("REQUIRE_PROBES") else pytest.skip)(reason)
+        lacking(reason)
     with running(tmp_path_factory.mktemp("cluster")) as cluster:
         create_secrets(cluster)
         yield cluster

@@ -1,13 +1,12 @@
-import os
-
 import pytest
 
+from tests.harness.skips import lacking
 from tools.browser import chromium_page, chromium_path
 
 
 @pytest.fixture(scope="module")
 def page():
     if not chromium_path():
-        (pytest.fail if os.environ.get("REQUIRE_PROBES") else pytest.skip)("needs Chromium")
+        lacking("needs Chromium")
     with chromium_page() as opened:
         yield opened

@@ -36,7 +36,7 @@ def prepare_everything():
     for version in nvidia.RUNTIMES:
         nvidia.runtime(version)
     for name in SUPPORTED | UNSUPPORTED:
-        with contextlib.suppress(pytest.skip.Exception):
+        with contextlib.suppress(pytest.skip.Exception, pytest.fail.Exception):
             if (python := interpreter(name)).version in SUPPORTED:
                 python.environment(*[DDTRACE_PACKAGES] * (name == "3.12"))
 

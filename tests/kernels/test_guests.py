@@ -3,6 +3,7 @@
 import pytest
 
 from tests.harness.matrix import matrix
+from tests.harness.skips import lacking
 from tests.kernels.preparation import prepare_selection
 from tests.kernels.selection import runs_on
 from tools.kernels import KERNELS
@@ -20,6 +21,6 @@ def test_the_selection_passes(kernel, loader):
     try:
         guest.check()
     except NoGuest as reason:
-        pytest.skip(str(reason))
+        lacking(str(reason))
     prepare_selection()
     assert guest.run_tests(*runs_on(guest)) == 0

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 from rattler.exceptions import SolverError
 
+from tests.harness.skips import lacking
 from tools.downloads import cached, conda_forge
 
 DEBIAN = Path("/usr/bin/python3")
@@ -69,7 +70,7 @@ def interpreter(name):
     try:
         prefix = conda_forge(_folder(f"python-{name}", pinned), pinned)
     except SolverError:
-        pytest.skip(f"conda-forge does not serve {pinned} for this machine")
+        lacking(f"conda-forge does not serve {pinned} for this machine")
     return Interpreter(prefix / "bin" / "python", name)
 
 

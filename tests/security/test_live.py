@@ -24,6 +24,7 @@ from tests.findings.histories import diagnosed, otel_cuda
 from tests.harness.agent import Agent
 from tests.harness.processes import PATIENCE, Started, free_port, wait_until
 from tests.harness.programs import resume, script
+from tests.harness.skips import lacking
 from tests.security.config_map import ConfigMap
 from tools.run_tests import why_no_probes
 
@@ -125,7 +126,7 @@ def alarms(telemetry, service=None):
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     if reason := why_no_probes():
-        (pytest.fail if os.environ.get("REQUIRE_PROBES") else pytest.skip)(reason)
+        lacking(reason)
     folder, start = tmp_path_factory.mktemp("security"), Started()
     with Receiver() as receiver:
         try:
