@@ -10,6 +10,8 @@ class Figure:
     value: float
     unit: str
     at_most: float | None = None
+    margin: float | None = None
+    """Half of its interval of confidence."""
 
     @property
     def missed(self) -> bool:
@@ -17,10 +19,14 @@ class Figure:
 
     def __str__(self) -> str:
         digits = 0 if self.unit in ("ns", "µs", "ms", "") else 2
-        line = f"{self.name:<58}{self.value:>9,.{digits}f} {self.unit:<10}"
+        unit = self.unit if self.margin is None else f"± {self.margin:.1f} {self.unit}"
+        line = f"{self.name:<58}{self.value:>9,.{digits}f} {unit:<10}"
         if self.at_most is None:
             return line.rstrip()
-        return f"{line} target {self.at_most:g}: {'MISSED' if self.missed else 'met'}"
+        verdict = "MISSED" if self.missed else "met"
+        if abs(self.value - self.at_most) < (self.margin or 0):
+            verdict += ", within the noise"
+        return f"{line} target {self.at_most:g}: {verdict}"
 
 
 def report(table: Iterable[str], figures: Iterable[Figure]) -> bool:

@@ -5,6 +5,7 @@ that just before and just after, with nothing attached.
 """
 
 import contextlib
+import dataclasses
 import json
 import os
 import statistics
@@ -43,6 +44,11 @@ def _loop(name: str) -> runs.Workload:
     return runs.Workload("pytorch", f"loops.py {name}")
 
 
+_VLLM = runs.WORKLOADS["vllm"]
+# The model is so small that only a slow GPU holds it up, as a real one does a real model.
+_VLLM_BOUND_BY_GPU = dataclasses.replace(
+    _VLLM, variables={**_VLLM.variables, "CUDA_SIM_SPEED": "1"}
+)
 WORKLOADS = {
     "training": _Case("GPT-2 training", _loop("training")),
     "decoding": _Case("Eager decoding", _loop("decoding"), is_host_bound=True),
@@ -51,14 +57,15 @@ WORKLOADS = {
     "ddp": _Case(
         "DDP, 4 ranks", runs.Workload("pytorch", f"{TORCHRUN} loops.py ddp", 4), 0.5, seconds=4
     ),
-    "vllm": _Case("vLLM with graphs", runs.WORKLOADS["vllm"], 0.5, seconds=4),
+    "vllm": _Case("vLLM with graphs", _VLLM, 0.5, seconds=4),
+    "vllm-gpu": _Case("vLLM with graphs, on a slower GPU", _VLLM_BOUND_BY_GPU, 0.5, seconds=4),
 }
 Watcher = Callable[[], contextlib.AbstractContextManager[object]]
 
 
 def _mean(title: str, percents: list[float], most: float | None = None) -> Figure:
     margin = _T.get(ROUNDS, _T[8]) * statistics.stdev(percents) / ROUNDS**0.5
-    return Figure(title, statistics.mean(percents), f"± {margin:.1f} %", most)
+    return Figure(title, statistics.mean(percents), "%", most, margin)
 
 
 def workload_cost(name: str, rig: Rig) -> Iterator[Figure]:

@@ -65,6 +65,7 @@ gpu.synchronize()
     assert (finding["finding.type"], finding["thread.id"]) == ("gpu_hang", job.pid)
 
 
+@pytest.mark.matrix
 def test_the_hang_ends_with_its_wait(earlier, run_agent, node, telemetry):
     job = earlier(
         HOLDS + "gpu.work(kernel, 14); print('paused', flush=True); gpu.synchronize(); input()"

@@ -161,7 +161,7 @@ def test_a_rank_that_is_killed(job, strategy):
         assert "was killed by SIGKILL" in run.finding("collective_hang", 35).body
 
 
-@cases("ddp")
+@cases()
 def test_a_healthy_job_that_waits_30_seconds_for_a_checkpoint_raises_nothing(job, strategy):
     with job(strategy, "saves") as run:
         run.trigger()

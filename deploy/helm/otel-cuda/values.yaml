@@ -37,7 +37,7 @@ selection:
   excludeNamespaces: []
   podSelector: ""
   excludePodSelector: ""
-# The most that launch probes may slow a workload, in percent. 0 is no ceiling.
+# The most that probes may slow a workload, in percent. 0 is no ceiling.
 maxOverhead: 2
 # full, or counts: cheaper, without launch latency or launch errors.
 launchDetail: full
