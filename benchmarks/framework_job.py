@@ -13,6 +13,7 @@ from pathlib import Path
 
 import urllib3
 
+from benchmarks import usage
 from frameworks import environments, runs
 from otel_cuda.sim.node import SimulatedNode
 
@@ -70,9 +71,17 @@ class FrameworkJob(contextlib.AbstractContextManager["FrameworkJob"]):
                     time.sleep(1)
 
     def __exit__(self, *_: object) -> None:
+        # torchrun gives each rank a session of its own, and nsenter passes on no signal.
+        family = []
+        for pid in usage.descendants(self.process.pid):
+            with contextlib.suppress(ProcessLookupError):
+                family.append(os.pidfd_open(pid))
         self.process.terminate()
         with contextlib.suppress(subprocess.TimeoutExpired):
             self.process.wait(30)
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.kill()
         self.process.wait()
+        for descriptor in family:
+            with contextlib.suppress(ProcessLookupError):
+                signal.pidfd_send_signal(descriptor, signal.SIGKILL)
+            os.close(descriptor)

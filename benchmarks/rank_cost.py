@@ -24,7 +24,7 @@ def rank_cost(_rig: Rig) -> Iterator[Figure]:
             job.warm_up()
             time.sleep(_SETTLE_SECONDS)
             cpu, peak = usage.cpu_percent(agent, _SECONDS), usage.peak_mib(agent)
-            helpers = sum(map(usage.private_mib, usage.children(agent)))
+            helpers = sum(map(usage.private_mib, usage.descendants(agent)))
             maps = usage.bpf_maps_mib(agent)
             node.stop_agent()
     yield Figure(f"{_RANKS} ranks of GPT-2: the agent's CPU", cpu, "% core", 3)

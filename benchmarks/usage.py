@@ -1,5 +1,6 @@
 """What a running process takes of the node."""
 
+import contextlib
 import ctypes
 import re
 import time
@@ -37,9 +38,12 @@ def threads(pid: int) -> int:
     return _status(pid, "Threads")
 
 
-def children(pid: int) -> list[int]:
-    lists = Path(f"/proc/{pid}/task").glob("*/children")
-    return [int(child) for path in lists for child in path.read_text().split()]
+def descendants(pid: int) -> list[int]:
+    found = []
+    for path in Path(f"/proc/{pid}/task").glob("*/children"):
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            found += map(int, path.read_text().split())
+    return [each for child in found for each in (child, *descendants(child))]
 
 
 def descriptors(pid: int) -> int:

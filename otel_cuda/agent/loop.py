@@ -26,6 +26,7 @@ from otel_cuda.export.agent_series import Health
 from otel_cuda.export.exporters import Exporters
 from otel_cuda.export.pipeline import Pipeline
 from otel_cuda.export.spans import SpanBatches
+from otel_cuda.host import linux
 from otel_cuda.identity.resource import node_attributes
 from otel_cuda.model.errors import UserError
 
@@ -169,6 +170,8 @@ class Agent:
             self._analysis.rate_limit.suppressed,
         )
         self._pipeline.export(snapshot, events, active, health, export_due=export_due)
+        if export_due:
+            linux.release_free_memory()
 
     def _finish(self) -> None:
         began, tracing = time.monotonic(), self._tracing

@@ -1,12 +1,12 @@
 """Gets the probes into this kernel, leaving out what it lacks."""
 
-import ctypes
 import errno
 import functools
 import logging
 import resource
 
 from otel_cuda.bpf import bcc, libbpf, links, requirements, syscall
+from otel_cuda.host import linux
 from otel_cuda.model.errors import UserError
 
 log = logging.getLogger(__name__)
@@ -46,8 +46,8 @@ def load(loader: str, multi_links: bool, obi_contexts: syscall.Map | None) -> li
         log.debug("libbpf said:\n%s", error.log)
         raise UserError(_explain(error)) from None
     finally:
-        # libbpf has freed its copy of the kernel's types, and glibc would keep the pages.
-        getattr(ctypes.CDLL(None), "malloc_trim", int)(0)
+        # libbpf has freed its copy of the kernel's types.
+        linux.release_free_memory()
 
 
 def _locked_memory_is_limited() -> bool:

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Generic
 
 from otel_cuda.bpf import abi
@@ -36,7 +36,12 @@ class _HeldCounts(Generic[Key]):
         self._directory = directory
         self.held: dict[Key, abi.Count] = {}
 
-    def released(self, increases: Iterable[tuple[Key, abi.Count]]) -> list[tuple[Key, abi.Count]]:
+    def released(self, increases: list[tuple[Key, abi.Count]]) -> list[tuple[Key, abi.Count]]:
+        directory, users = self._directory, {_user(key) for key, _ in increases}
+        if not self.held and not any(
+            directory.is_held(*user) or directory.owners[user[0]].silent for user in users
+        ):
+            return increases
         merged, self.held = self.held, {}
         for key, increase in increases:
             if before := merged.get(key):
@@ -45,9 +50,9 @@ class _HeldCounts(Generic[Key]):
             merged[key] = increase
         released = []
         for key, increase in merged.items():
-            if self._directory.is_held(*_user(key)):
+            if directory.is_held(*_user(key)):
                 self.held[key] = increase
-            elif not self._directory.owners[key.process].silent:
+            elif not directory.owners[key.process].silent:
                 released.append((key, increase))
         return released
 

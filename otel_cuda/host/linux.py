@@ -37,6 +37,11 @@ def syscall(name: str, *arguments: int | Buffer) -> int:
     return result
 
 
+def release_free_memory() -> None:
+    """glibc keeps freed pages that lie below any in use, so its heap only ever grows."""
+    getattr(_libc, "malloc_trim", int)(0)
+
+
 def perf_event_open(
     kind: int,
     config: int,

@@ -87,6 +87,7 @@ def test_only_an_unhealthy_process_has_a_second_probe_on_launches(
     job = script(f"""
         runtime = ctypes.CDLL({str(runtime)!r})
         address_of(runtime.cudaLaunchKernel)
+        address_of(runtime.cudaDeviceSynchronize)
         gpu = Gpu()
         pause()
         gpu.launch(gpu.kernel("works"))
@@ -95,23 +96,23 @@ def test_only_an_unhealthy_process_has_a_second_probe_on_launches(
         pause()
     """)
     healthy, idle = start(job, node.environment), start(job, node.environment)
-    addresses = {process: int(process.stdout.readline()) for process in (healthy, idle)}
+    addresses = {each: [int(each.stdout.readline()) for _ in range(2)] for each in (healthy, idle)}
     wait_for_pause(healthy)
     wait_for_pause(idle)
 
     def probed(process):
-        return has_probe(process.pid, addresses[process])
+        return [has_probe(process.pid, address) for address in addresses[process]]
 
     agent = run_agent("--pid", healthy.pid, "--pid", idle.pid).ready()
-    wait_until(lambda: probed(healthy) and probed(idle), "the runtime to be probed")
+    wait_until(lambda: all(probed(healthy) + probed(idle)), "the runtime to be probed")
     resume(healthy)
     wait_for_pause(healthy)
-    wait_until(lambda: not probed(healthy), "the healthy process to lose its second probe")
-    assert probed(idle)
+    wait_until(lambda: not any(probed(healthy)), "the healthy process to lose its second probes")
+    assert all(probed(idle))
 
     # The runtime refuses the simulated driver, which is an error of its own.
     resume(healthy)
     wait_for_pause(healthy)
-    wait_until(lambda: probed(healthy), "the probe to return after a runtime error")
+    wait_until(lambda: all(probed(healthy)), "the probes to return after a runtime error")
     agent.stop()
     assert telemetry.total_by("gpu.cuda.errors", "cuda.function") == {"unknown": 1}

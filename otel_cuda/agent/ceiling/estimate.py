@@ -50,6 +50,7 @@ class Calls:
     of_launches: Counts = field(default_factory=list)
     sampled: Counts = field(default_factory=list)
     large: Counts = field(default_factory=list)
+    launches: int = 0
 
     def add(self, key: Key, increase: abi.Count) -> None:
         mark = 0
@@ -62,10 +63,7 @@ class Calls:
             (self.large if mark & abi.Mark.LARGE else self.sampled).append((key, increase))
         elif isinstance(key, abi.KernelKey) or getattr(key, "metric", None) in _OF_LAUNCHES:
             self.of_launches.append((key, increase))
-
-    @property
-    def launches(self) -> int:
-        return sum(launches_in(*entry) for entry in self.of_launches)
+            self.launches += launches_in(key, increase)
 
 
 class _Samples:
