@@ -39,7 +39,7 @@ def threads(pid: int) -> int:
 
 
 def descendants(pid: int) -> list[int]:
-    found = []
+    found: list[int] = []
     for path in Path(f"/proc/{pid}/task").glob("*/children"):
         with contextlib.suppress(FileNotFoundError, ProcessLookupError):
             found += map(int, path.read_text().split())

@@ -46,7 +46,7 @@ class Counters(Generic[Key]):
         return changed
 
     def decode(self, key: bytes) -> Key:
-        return self._key_type._make(self._layout.unpack_from(key))
+        return self._key_type(*self._layout.unpack_from(key))
 
     def delete(self, keys: Iterable[bytes]) -> None:
         for key in list(keys):

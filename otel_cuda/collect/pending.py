@@ -19,7 +19,9 @@ User = tuple[int, int | None]
 
 
 def users_of(reading: Reading) -> set[User]:
-    users = {_user(key) for key, _ in (*reading.all_counts, *reading.site_counts)}
+    users = {_user(key) for key, _ in reading.counts}
+    users |= {(key.process, key.device) for key, _ in reading.kernel_counts}
+    users |= {(key.process, key.device) for key, _ in reading.site_counts}
     users |= {(wait.process, wait.device) for wait in reading.waiting}
     return users | {(process, None) for process in reading.processes}
 
@@ -37,7 +39,7 @@ class _HeldCounts(Generic[Key]):
         self.held: dict[Key, abi.Count] = {}
 
     def released(self, increases: list[tuple[Key, abi.Count]]) -> list[tuple[Key, abi.Count]]:
-        directory, users = self._directory, {_user(key) for key, _ in increases}
+        directory, users = self._directory, {(key.process, key.device) for key, _ in increases}
         if not self.held and not any(
             directory.is_held(*user) or directory.owners[user[0]].silent for user in users
         ):

@@ -27,16 +27,17 @@ def _template(
     call: Call, pending_launches: int | None, pending_bytes: int | None, copy_bytes: int
 ) -> bytes:
     """Everything of a span but its ids and times. A workload's loop repeats these."""
-    amounts = {
-        "cuda.pending.launches": pending_launches,
-        "cuda.pending.copy.bytes": pending_bytes,
-        "cuda.memcpy.bytes": copy_bytes if call.kind is SyncKind.COPY else None,
-    }
-    span = otlp.Span()
-    for key, amount in amounts.items():
-        if amount is not None:
-            span.attributes.add(key=key).value.int_value = min(amount, (1 << 63) - 1)
-    return _call_template(call) + span.SerializeToString()
+    return (
+        _call_template(call)
+        + _attribute("cuda.pending.launches", pending_launches)
+        + _attribute("cuda.pending.copy.bytes", pending_bytes)
+        + _attribute("cuda.memcpy.bytes", copy_bytes if call.kind is SyncKind.COPY else None)
+    )
+
+
+@functools.lru_cache(_TEMPLATES)
+def _attribute(key: str, value: str | int | None) -> bytes:
+    return otlp.Span(attributes=key_values({key: value})).SerializeToString()
 
 
 @functools.lru_cache(_TEMPLATES)
@@ -102,10 +103,9 @@ class SpanBatches:
             if number:
                 span.attributes.add(key=registry.WAIT_NUMBER).value.int_value = number
             if collective:
-                span.attributes.extend(
-                    key_values(
-                        {"nccl.operation": collective[0], "nccl.sequence": collective[1] or None}
-                    )
+                span.MergeFromString(
+                    _attribute("nccl.operation", collective[0])
+                    + _attribute("nccl.sequence", collective[1] or None)
                 )
             if pending_ns:
                 span.attributes.add(key="cuda.pending.time").value.double_value = pending_ns / 1e9

@@ -53,15 +53,19 @@ class Calls:
     launches: int = 0
 
     def add(self, key: Key, increase: abi.Count) -> None:
-        mark = 0
-        if isinstance(key, abi.CountKey) and (mark := key.variant & _MARKS):
-            key = key._replace(variant=key.variant ^ mark)
-        elif isinstance(key, abi.SiteKey) and (mark := key.measure & _MARKS):
+        mark, is_of_launches = 0, False
+        if isinstance(key, abi.CountKey):
+            is_of_launches = key.metric in _OF_LAUNCHES
+            if mark := key.variant & _MARKS:
+                key = key._replace(variant=key.variant ^ mark)
+        elif isinstance(key, abi.KernelKey):
+            is_of_launches = True
+        elif mark := key.measure & _MARKS:
             key = key._replace(measure=key.measure ^ mark)
         self.every.append((key, increase))
         if mark:
             (self.large if mark & abi.Mark.LARGE else self.sampled).append((key, increase))
-        elif isinstance(key, abi.KernelKey) or getattr(key, "metric", None) in _OF_LAUNCHES:
+        elif is_of_launches:
             self.of_launches.append((key, increase))
             self.launches += launches_in(key, increase)
 

@@ -7,6 +7,7 @@ import operator
 from collections import Counter, defaultdict, deque
 from collections.abc import Container
 from dataclasses import dataclass, field
+from typing import Any
 
 from otel_cuda.agent.ceiling.estimate import (
     CallEstimator,
@@ -145,12 +146,14 @@ class Governor:
             else:
                 del self._governed[process]
         self._previous_ns = reading.now_ns
-        counts = ((key, n) for key, n in every if isinstance(key, abi.CountKey))
+        by_type: defaultdict[type, list[Any]] = defaultdict(list)
+        for entry in every:
+            by_type[type(entry[0])].append(entry)
         return dataclasses.replace(
             reading,
-            counts=[(key, n) for key, n in counts if key.metric not in OF_COST],
-            kernel_counts=[(key, n) for key, n in every if isinstance(key, abi.KernelKey)],
-            site_counts=[(key, n) for key, n in every if isinstance(key, abi.SiteKey)],
+            counts=[entry for entry in by_type[abi.CountKey] if entry[0].metric not in OF_COST],
+            kernel_counts=by_type[abi.KernelKey],
+            site_counts=by_type[abi.SiteKey],
         )
 
     def _unseen_calls(
