@@ -203,6 +203,7 @@ class Agent:
 
 
 def run_agent(settings: Settings, command: Command | None) -> NoReturn:
+    linux.keep_one_heap()
     try:
         try:
             agent = Agent(settings, command)

@@ -17,6 +17,8 @@ _libc.syscall.restype = ctypes.c_long
 # perf_event_attr: type, size, config, three unused words, flags, watermark, config1, config2.
 _PERF_ATTRIBUTES = struct.Struct("<IIQ24xQI4xQQ")
 _PERF_FLAG_FD_CLOEXEC = 8
+_M_MMAP_THRESHOLD, _M_ARENA_MAX = -3, -8
+_LARGE_BLOCK_BYTES = 64 << 10
 
 Buffer = ctypes.Array[ctypes.c_char]
 
@@ -37,8 +39,16 @@ def syscall(name: str, *arguments: int | Buffer) -> int:
     return result
 
 
+def keep_one_heap() -> None:
+    """By default glibc gives threads heaps of their own, and puts ever larger blocks in them.
+    Buffers that outlive their neighbours then make each heap grow."""
+    if mallopt := getattr(_libc, "mallopt", None):
+        mallopt(_M_ARENA_MAX, 1)
+        mallopt(_M_MMAP_THRESHOLD, _LARGE_BLOCK_BYTES)
+
+
 def release_free_memory() -> None:
-    """glibc keeps freed pages that lie below any in use, so its heap only ever grows."""
+    """glibc keeps freed pages that lie below any in use."""
     getattr(_libc, "malloc_trim", int)(0)
 
 
