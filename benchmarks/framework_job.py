@@ -13,8 +13,8 @@ from pathlib import Path
 
 import urllib3
 
-from benchmarks import usage
 from frameworks import environments, runs
+from otel_cuda.host.processes import with_descendants
 from otel_cuda.sim.node import SimulatedNode
 
 SERVICE = "framework"
@@ -73,15 +73,14 @@ class FrameworkJob(contextlib.AbstractContextManager["FrameworkJob"]):
     def __exit__(self, *_: object) -> None:
         # torchrun gives each rank a session of its own, and nsenter passes on no signal.
         family = []
-        for pid in usage.descendants(self.process.pid):
+        for pid in with_descendants([self.process.pid]):
             with contextlib.suppress(ProcessLookupError):
                 family.append(os.pidfd_open(pid))
         self.process.terminate()
         with contextlib.suppress(subprocess.TimeoutExpired):
             self.process.wait(30)
-        self.process.kill()
-        self.process.wait()
         for descriptor in family:
             with contextlib.suppress(ProcessLookupError):
                 signal.pidfd_send_signal(descriptor, signal.SIGKILL)
             os.close(descriptor)
+        self.process.wait()

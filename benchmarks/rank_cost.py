@@ -10,6 +10,7 @@ from benchmarks.node import Node
 from benchmarks.rig import Rig
 from frameworks import runs
 from frameworks.loopback import loopback_only
+from otel_cuda.host.processes import with_descendants
 from otel_cuda.model import registry
 
 _RANKS, _SETTLE_SECONDS, _SECONDS = 8, 30, 60
@@ -24,7 +25,7 @@ def rank_cost(_rig: Rig) -> Iterator[Figure]:
             job.warm_up()
             time.sleep(_SETTLE_SECONDS)
             cpu, peak = usage.cpu_percent(agent, _SECONDS), usage.peak_mib(agent)
-            helpers = sum(map(usage.private_mib, usage.descendants(agent)))
+            helpers = sum(map(usage.private_mib, with_descendants([agent]) - {agent}))
             maps = usage.bpf_maps_mib(agent)
             node.stop_agent()
     yield Figure(f"{_RANKS} ranks of GPT-2: the agent's CPU", cpu, "% core", 3)

@@ -1,6 +1,5 @@
 """What a running process takes of the node."""
 
-import contextlib
 import ctypes
 import re
 import time
@@ -36,14 +35,6 @@ def private_mib(pid: int) -> float:
 
 def threads(pid: int) -> int:
     return _status(pid, "Threads")
-
-
-def descendants(pid: int) -> list[int]:
-    found: list[int] = []
-    for path in Path(f"/proc/{pid}/task").glob("*/children"):
-        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-            found += map(int, path.read_text().split())
-    return [each for child in found for each in (child, *descendants(child))]
 
 
 def descriptors(pid: int) -> int:
