@@ -153,6 +153,7 @@ GLOBAL int announce_process(u64 process, u32 pid)
         .process = process,
         .start_boottime_ns = READ_KERNEL(leader->start_boottime),
         .first_call_ns = bpf_ktime_get_ns(),
+        .uid = bpf_get_current_uid_gid(),
         .environment_read = environment_read,
     };
     struct file *executable = READ_KERNEL(mm->exe_file);

@@ -63,6 +63,7 @@ HELPER(3, long, bpf_map_delete_elem, void *map, const void *key);
 HELPER(5, u64, bpf_ktime_get_ns, void);
 HELPER(7, u32, bpf_get_prandom_u32, void);
 HELPER(14, u64, bpf_get_current_pid_tgid, void);
+HELPER(15, u64, bpf_get_current_uid_gid, void);
 HELPER(16, long, bpf_get_current_comm, void *to, u32 size);
 HELPER(35, void *, bpf_get_current_task, void);
 HELPER(112, long, bpf_probe_read_user, void *to, u32 size, u64 from);

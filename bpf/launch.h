@@ -237,8 +237,13 @@ GLOBAL int count_timed_launch(u64 began)
     if (!thread)
         return 0;
     thread->untimed_launches = 0;
-    if (ns < LONGEST_TIMED_NS && thread->launch_site.action != ACTION_LAUNCH_GRAPH)
-        count_without_slot(METRIC_TIMED_LAUNCHES, thread->launch_mode == LAUNCH_MODE_FULL, 0, ns);
+    if (ns >= LONGEST_TIMED_NS || thread->launch_site.action == ACTION_LAUNCH_GRAPH)
+        return 0;
+    // A few stray misses would raise the mean by half, and with it the price of every trap.
+    u64 usual = thread->usual_program_ns ?: ns, most = usual * 3 / 2;
+    ns = ns < most ? ns : most;
+    thread->usual_program_ns = (3 * usual + ns) / 4;
+    count_without_slot(METRIC_TIMED_LAUNCHES, thread->launch_mode == LAUNCH_MODE_FULL, 0, ns);
     return 0;
 }
 
@@ -252,7 +257,7 @@ SECTION("uprobe") int launch_enter(struct pt_regs *registers)
         count_without_slot(METRIC_PACE, thread->launch_mode == LAUNCH_MODE_PAUSED, 0, 0);
     if (thread->launch_mode == LAUNCH_MODE_PAUSED)
         return 0;
-    thread->status.calls++;
+    thread->status.launches++;
     if (thread->muted)
         return count_muted_work();
     if (UNLIKELY(thread->poll.repeats))

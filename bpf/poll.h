@@ -12,6 +12,7 @@
 // This many queries outside waits, within this time, cost a thread about 1%.
 #define STRAY_QUERIES 1000
 #define STRAY_PERIOD_NS 200000000
+#define STRAY_QUERIES_IF_SAMPLED 100
 
 // How many queries the one that now begins is worth to the loop. 0 if it is no part of it.
 INLINE u32 worth_to_loop(const struct thread *thread, u64 now)
@@ -26,11 +27,18 @@ INLINE u32 worth_to_loop(const struct thread *thread, u64 now)
     return has_slept && gap <= delay + LIMIT_POLL_GAP_NS ? 2 : 0;
 }
 
+// A process that is over the ceiling bears fewer, unless it has polling waits to lose by that.
+INLINE u32 bearable_strays(const struct thread *thread)
+{
+    const struct process *process = misses_calls(thread) ? known_process() : NULL;
+    return process && !process->has_polled ? STRAY_QUERIES_IF_SAMPLED : STRAY_QUERIES;
+}
+
 // The agent takes the probes off a process whose queries are many and are no waits.
 INLINE void count_stray_query(struct thread *thread, u64 now)
 {
     struct poll *poll = &thread->poll;
-    if (++poll->strays < STRAY_QUERIES)
+    if (++poll->strays < bearable_strays(thread))
         return;
     bool are_costly = now - poll->strays_since_ns < STRAY_PERIOD_NS;
     poll->strays = poll->strays_before_loop = 0;
@@ -90,6 +98,9 @@ SECTION("uretprobe") int poll_return(struct pt_regs *registers)
     if (is_awaited && thread->status.waiting == WAITING_NO && poll->repeats >= LEAST_REPEATS &&
         now - thread->status.wait_start_ns >= config.blocking_ns) {
         identify_wait();
+        struct process *process = known_process();
+        if (process)
+            process->has_polled = true;
         poll->strays = poll->strays_before_loop;
         thread->status.polled_ns = now;
         thread->status.waiting = WAITING_POLLING;

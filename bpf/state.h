@@ -39,7 +39,8 @@ struct process {
     u8 has_died;
     u8 has_opened_communicator;
     u8 has_exited;
-    u8 padding[6];
+    u8 has_polled;
+    u8 padding[5];
     u8 size_classes[SIZE_CLASSES]; // Which ones it has allocated in.
 };
 
@@ -107,8 +108,9 @@ struct thread {
     u64 last_wait_ns;
     u64 waits_in_row;
     u64 to_host_bytes; // In the copy that is being decoded.
-    u64 untimed_launches;
-    u64 entry_work_ns; // What the entry probe of the wait or copy in progress took.
+    u32 untimed_launches;
+    u32 usual_program_ns; // Of its timed launches, lately.
+    u64 entry_work_ns;    // What the entry probe of the wait or copy in progress took.
 
     // A profiler's callback can make one kind of call inside another, so each has its own place.
     struct call wait;

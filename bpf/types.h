@@ -301,7 +301,8 @@ struct thread_status {
     u64 polled_ns;     // While polling: the end of the latest query.
     u64 call_start_ns; // Of a launch or a free in progress, which may be blocked. Else 0.
     u64 site;          // Of its latest wait, copy to the host or allocation.
-    u64 calls;         // Probed ones, apart from the queries of a wait.
+    u64 launches;      // Those that were counted.
+    u64 other_calls;   // Probed ones, apart from the queries of a wait.
     u64 work_ns;       // In the programs that are timed.
     u64 sampled_ns;    // What the probes of its sampled functions have cost.
     u64 python_state;  // Its PyThreadState, as of then.
@@ -420,8 +421,9 @@ struct process_note {
     u64 process;
     u64 start_boottime_ns;
     u64 first_call_ns;
+    u32 uid;
     u8 environment_read;
-    u8 padding[7];
+    u8 padding[3];
 };
 
 struct name_note {

@@ -29,7 +29,7 @@ GLOBAL int count_probed_call(u32 function, u64 work_ns)
     if (!thread)
         return 0;
     work_ns = work_ns < LONGEST_WORK_NS ? work_ns : LONGEST_WORK_NS;
-    thread->status.calls++;
+    thread->status.other_calls++;
     thread->status.work_ns += work_ns;
     const u64 *price = price_if_sampled(thread, function);
     u8 mark = MARK_NONE;

@@ -1,6 +1,7 @@
 """The agent: collect, analyse, export, and again."""
 
 import errno
+import gc
 import logging
 import math
 import os
@@ -111,6 +112,9 @@ class Agent:
         if listener := self._pipeline.listener:
             self._publish(*self._tracing.read(self._take_waits), export_due=False)
             listener.ready = True
+        # What the start has built stays, and walking it would be half of the collector's time.
+        gc.collect()
+        gc.freeze()
         log.info("Ready.")
         if self._command and not self._stop.has_come:
             with self._tracing.scope.selecting_new_children():

@@ -419,7 +419,8 @@ class ThreadStatus(NamedTuple):
     polled_ns: int
     call_start_ns: int
     site: int
-    calls: int
+    launches: int
+    other_calls: int
     work_ns: int
     sampled_ns: int
     python_state: int
@@ -435,7 +436,7 @@ class ThreadStatus(NamedTuple):
     open_call: int
 
 
-THREAD_STATUS = Struct("<QQQQQQQQQQIIHHBBBBH6x")
+THREAD_STATUS = Struct("<QQQQQQQQQQQIIHHBBBBH6x")
 
 
 class WaitRecord(NamedTuple):
@@ -549,10 +550,11 @@ class ProcessNote(NamedTuple):
     process: int
     start_boottime_ns: int
     first_call_ns: int
+    uid: int
     environment_read: int
 
 
-PROCESS_NOTE = Struct("<IIQQQB7x")
+PROCESS_NOTE = Struct("<IIQQQIB3x")
 
 
 class NameNote(NamedTuple):

@@ -8,6 +8,7 @@ import os
 import subprocess
 import threading
 from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import BinaryIO
 
@@ -21,6 +22,7 @@ UPROBE_SOURCE = Path("/sys/bus/event_source/devices/uprobe")
 _RETURN_PROBE = 1
 _PERF_EVENT_IOC_SET_BPF = 0x40042408
 _CLOSERS = 64
+_standing_closers = ThreadPoolExecutor(16, "closer")
 
 Place = tuple[int, int]
 """A file offset, and the cookie that the program gets there."""
@@ -109,6 +111,14 @@ def detach(sets: Iterable[Links]) -> None:
     _close_all(descriptors[::_CLOSERS])
     for closer in closers:
         closer.join()
+
+
+def detach_few(sets: Iterable[Links]) -> None:
+    """For those that come off several times a second: starting threads would cost the most."""
+    descriptors = _take_descriptors(sets)
+    others = _standing_closers.map(os.close, descriptors[1:])
+    _close_all(descriptors[:1])
+    list(others)
 
 
 def detach_soon(sets: Sequence[Links]) -> None:

@@ -58,7 +58,7 @@ class _File:
     probes: dict[str, _Probe]
     for_everyone: bool
     users: Mapping[int, User]
-    probed_since_ns: dict[int, int] = field(default_factory=dict)
+    probed_since_ns: dict[int, int]
 
 
 class Standing(NamedTuple):
@@ -69,6 +69,8 @@ class Standing(NamedTuple):
     neighbours: int = 0
     is_crowded: bool = False
     """The neighbours have probes of their own, which the kernel passes over at every trap."""
+    meets_return: bool = False
+    """The kernel traps a return in every process whose entry it traps, if any has a probe there."""
 
 
 class Placement:
@@ -96,7 +98,8 @@ class Placement:
     ) -> None:
         """Probe a file, or raise OSError. It is not `for_everyone` if it is a program: those get
         overwritten and run in an instant, and probes would land inside the new one's code."""
-        added = _File(file, dict(self._probes_at(sites)), for_everyone, users)
+        probes = dict(self._probes_at(sites))
+        added = _File(file, probes, for_everyone, users, dict.fromkeys(users, 0))
         try:
             for probe in added.probes.values():
                 if for_everyone and probe.family is not Family.CONTEXT_GETTER:
@@ -168,7 +171,7 @@ class Placement:
             closed = [name for name in names if (pid, name) not in self._windows]
             probes = (file.probes.get(name) for file in self._files.values() for name in closed)
             spare = [probe.windows.pop(pid) for probe in probes if probe and pid in probe.windows]
-        links.detach(spare)
+        links.detach_few(spare)
 
     def has_own(self, key: Hashable, name: str, pid: int) -> bool:
         probe = self._files[key].probes.get(name)
@@ -176,17 +179,19 @@ class Placement:
 
     def standing(self, pid: int, name: str) -> Standing:
         for file, probe in self._probes_of(pid, [name]):
-            # The kernel traps a function's return in every process whose entry it traps, if any
-            # process has a return probe there.
-            returns = file.probes.get(LAUNCH_RETURNS) if name == LAUNCH_ENTRIES else probe
-            has_return = (
-                returns and returns.placed if name == LAUNCH_ENTRIES else probe.programs[1:]
+            standing = Standing(
+                is_stepped=any(site.stepped for site in probe.sites),
+                neighbours=len(file.users) - 1,
+                is_crowded=EVERY_PROCESS not in probe.placed,
             )
-            return Standing(
-                any(site.stepped for site in probe.sites),
-                bool(has_return),
-                len(file.users) - 1,
-                EVERY_PROCESS not in (returns or probe).placed,
+            if name != LAUNCH_ENTRIES:
+                return standing._replace(has_return=len(probe.programs) > 1)
+            if not (returns := file.probes.get(LAUNCH_RETURNS)):
+                return standing
+            return standing._replace(
+                has_return=pid in returns.placed or EVERY_PROCESS in returns.placed,
+                is_crowded=EVERY_PROCESS not in returns.placed,
+                meets_return=bool(returns.placed),
             )
         return Standing(has_return=name != LAUNCH_ENTRIES or self.has_launch_returns)
 

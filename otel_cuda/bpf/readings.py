@@ -105,7 +105,8 @@ class Readings:
             *(w for w in open_waits.of_callbacks(callbacks, now) if w.process in processes),
         ]
         tids: defaultdict[int, set[int]] = defaultdict(set)
-        before, self._calls = self._calls, {(t.process, t.tid): t.calls for t in threads}
+        before = self._calls
+        self._calls = {(t.process, t.tid): t.launches + t.other_calls for t in threads}
         for process, tid in (key for key, calls in self._calls.items() if calls != before.get(key)):
             tids[process].add(tid)
         busy, counted_until = {}, {}
@@ -153,7 +154,7 @@ class Readings:
         nothing from the next reading."""
         calls, work_ns = Counter[int](), Counter[int]()
         for thread in _statuses(self._thread_slots.items()):
-            calls[thread.process] += thread.calls
+            calls[thread.process] += thread.launches + thread.other_calls
             work_ns[thread.process] += thread.work_ns
         return calls, work_ns
 

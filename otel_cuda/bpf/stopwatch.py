@@ -33,6 +33,11 @@ class Timing(NamedTuple):
     program_ns: float
     """The launch program's own time, which the kernel also takes in real workloads."""
 
+    def added_at_pace_of(self, other: "Timing") -> float:
+        """A shared host changes its speed from one timing to the next, which the program shows."""
+        pace = other.program_ns / self.program_ns if other.program_ns and self.program_ns else 1
+        return self.added_ns * pace
+
 
 class Cost(NamedTuple):
     warm: Timing
@@ -47,6 +52,8 @@ class ProbeCosts(NamedTuple):
     full: Cost
     neighbour_ns: float
     """For each other process with probes of its own: at every trap the kernel passes them over."""
+    meeting_return: float
+    """How many times `entry` a launch costs when another process has a probe on its return."""
 
 
 def measure_costs(
@@ -78,10 +85,12 @@ def measure_costs(
     programs.time_launches(_ODDS_WHILE_MEASURING)
     with _probed_child(programs, scope) as child:
         full = cost("both")
-        crowd_ns = max(timing("crowded_both").added_ns - full.warm.added_ns, 0)
+        crowd_ns = max(timing("crowded_both").added_at_pace_of(full.warm) - full.warm.added_ns, 0)
         for process in processes:
             control.set_launch_mode(process, abi.LaunchMode.COUNTS)
-        costs = ProbeCosts(cost("entry"), full, crowd_ns / _CROWD)
+        entry = cost("entry")
+        meeting = timing("emulated_both").added_at_pace_of(entry.warm) / entry.warm.added_ns
+        costs = ProbeCosts(entry, full, crowd_ns / _CROWD, max(meeting, 1))
     programs.time_launches(_ODDS)
     readings.records()
     processes.update(key.process for key, _ in readings.read().all_counts)

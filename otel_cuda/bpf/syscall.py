@@ -23,7 +23,10 @@ from otel_cuda.host import linux
 
 PROGRAM_SOCKET_FILTER, PROGRAM_KPROBE, PROGRAM_RAW_TRACEPOINT = 1, 2, 17
 RETURN_ZERO = struct.pack("<QQ", 0xB7, 0x95)
-_BATCH = 1024
+# A larger buffer would be mapped, and faulted in, at every walk.
+_BATCH_BYTES = 32 * 1024
+# A batch must hold a hash map's fullest bucket.
+_LEAST_BATCH = 32
 
 
 class Command(IntEnum):
@@ -128,12 +131,13 @@ class Map:
 
     def items(self) -> Iterator[tuple[bytes, bytes]]:
         """Every entry that exists throughout the walk, once."""
-        keys, values = linux.buffer(_BATCH * self.key_size), linux.buffer(_BATCH * self.value_size)
+        count = max(_BATCH_BYTES // (self.key_size + self.value_size), _LEAST_BATCH)
+        keys, values = linux.buffer(count * self.key_size), linux.buffer(count * self.value_size)
         position = linux.buffer(8)
         batch = MapBatch(None, *map(addressof, (position, keys, values)), map=self.fd)
         finished = False
         while not finished:
-            batch.count = _BATCH
+            batch.count = count
             try:
                 call(Command.MAP_LOOKUP_BATCH, batch)
             except FileNotFoundError:

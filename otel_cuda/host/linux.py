@@ -1,6 +1,7 @@
 """System calls that Python's standard library does not wrap."""
 
 import ctypes
+import functools
 import os
 import platform
 import struct
@@ -26,8 +27,14 @@ Buffer = ctypes.Array[ctypes.c_char]
 def buffer(content: bytes | int) -> Buffer:
     """Memory for the kernel to read or fill, of exactly this content or size."""
     if isinstance(content, int):
-        return ctypes.create_string_buffer(content)
-    return ctypes.create_string_buffer(content, len(content))
+        return _buffer_type(content)()
+    return _buffer_type(len(content)).from_buffer_copy(content)
+
+
+@functools.lru_cache(256)
+def _buffer_type(size: int) -> type[Buffer]:
+    """ctypes makes a class for each size, and makes it again after every garbage collection."""
+    return ctypes.c_char * size
 
 
 def syscall(name: str, *arguments: int | Buffer) -> int:

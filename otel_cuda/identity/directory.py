@@ -9,7 +9,6 @@ from otel_cuda.bpf import abi
 from otel_cuda.bpf.control import Control, DestroyedContext
 from otel_cuda.bpf.notes import Note
 from otel_cuda.bpf.readings import Reading, Readings
-from otel_cuda.host import processes
 from otel_cuda.host.background import BackgroundQueries
 from otel_cuda.host.clock import probe_clock_ns
 from otel_cuda.identity.call_sites import CallSites
@@ -239,12 +238,11 @@ class Directory:
         return workload.subject
 
     def add(self, process: Process) -> None:
-        is_running, container = process.is_running(), process.container_id
-        if is_running:
+        container = process.container_id
+        if process.is_running():
             recover_variables(process)
         place = (container or "")[:12] or self._node["host.name"]
-        uid = processes.owner(process.pid) if is_running else None
-        process.job = job_attributes(process.variables, process.cgroup_paths, uid, place)
+        process.job = job_attributes(process.variables, process.cgroup_paths, process.uid, place)
         # Ranks that share a container stay apart.
         in_container = container, process.job.get("gpu.job.id"), process.job.get("gpu.job.rank")
         key = in_container if container else (process.pid, process.start_ticks, process.executable)

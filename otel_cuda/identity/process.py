@@ -37,6 +37,7 @@ class Process:
     """In the agent's PID namespace. 0 if the process was gone before anything was learned."""
     start_ticks: int
     first_call_ns: int
+    uid: int | None
     executable: str
     variables: dict[str, str]
     cgroup_paths: list[str]
@@ -113,6 +114,7 @@ def announced_process(
         note.pid,
         start_ticks,
         note.first_call_ns,
+        note.uid,
         inert(executable),
         _parse(variables),
         paths,
@@ -126,6 +128,7 @@ def unannounced_process(process: int, pid: int, now_ns: int) -> Process:
         pid,
         processes.start_ticks(pid) or 0,
         now_ns,
+        processes.owner(pid),
         inert(processes.executable_name(pid)),
         _parse(processes.variables(pid, _VARIABLES)),
         list(cgroups.paths_by_controllers(pid).values()),

@@ -3,7 +3,7 @@ import statistics
 import pytest
 
 from tests.harness.processes import wait_until
-from tests.harness.programs import has_probe, script
+from tests.harness.programs import has_probe, resume, script
 from tests.harness.waits import (
     HANG_SOON,
     IN_A_TRACE,
@@ -136,3 +136,37 @@ while True:
     wait_until(lambda: not has_probe(pid, address), "the probe to go")
     wait_until(lambda: has_probe(pid, address), "the probe to come back")
     wait_until(lambda: not has_probe(pid, address), "the probe to go again")
+
+
+@pytest.mark.parametrize("has_polled", [False, True])
+def test_a_sampled_process_loses_them_sooner_unless_it_polls(
+    has_polled, run_agent, node, telemetry
+):
+    job = f"""
+import select
+print(os.getpid(), flush=True)
+address_of(gpu._driver.cuEventQuery)
+work(0.1)
+while {has_polled} and gpu.call("cuEventQuery", event):
+    pass
+gpu.synchronize(stream=stream)
+while not select.select([sys.stdin], [], [], 0)[0]:
+    for _ in range(200):
+        gpu.check("cuEventQuery", event)
+    until = time.monotonic() + 0.2
+    while time.monotonic() < until:
+        gpu.launch(kernel)
+"""
+    agent = run_agent("--max-overhead", "0.5", "--", *script(PRELUDE + job), env=node.environment)
+    pid, address = (int(agent.process.stdout.readline()) for _ in range(2))
+
+    def has_lost_them():
+        return not has_probe(pid, address)
+
+    def readings():
+        return len(telemetry.history("gpu.cuda.launch.estimated"))
+
+    wait_until(lambda: has_lost_them() or (has_polled and readings() > 10), "sampling")
+    assert has_lost_them() != has_polled
+    resume(agent.process)
+    agent.finish()

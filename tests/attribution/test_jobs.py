@@ -1,9 +1,11 @@
 """Jobs, ranks and those who pay."""
 
+import signal
+
 import pytest
 
 from otel_cuda.identity.jobs import job_attributes
-from tests.attribution.jobs import BRIEF, finish, only_resource, wait_for_launches
+from tests.attribution.jobs import BRIEF, finish, only_resource, step, wait_for_launches
 from tests.harness.processes import wait_until
 from tests.harness.programs import resume, script, wait_for_pause
 
@@ -49,6 +51,18 @@ def test_slurms_cgroup_is_believed_over_the_environment(version):
     ]
     posing = job_attributes(PAYER | {"SLURM_JOB_ID": "7"}, paths, 65534, "here")
     assert posing == {"slurm.job.id": "42", "slurm.job.user": "nobody"}
+
+
+def test_a_task_that_ends_before_the_agent_looks_has_its_user(run_agent, node, telemetry):
+    parent = script(f"import subprocess; pause(); subprocess.run({BRIEF!r}); pause()")
+    agent = run_agent("--library", node.library, "--", *parent, env=node.environment | SLURM)
+    wait_for_pause(agent.process)
+    agent.process.send_signal(signal.SIGSTOP)
+    step(agent.process)
+    agent.process.send_signal(signal.SIGCONT)
+    resume(agent.process)
+    agent.finish()
+    assert only_resource(telemetry, {"slurm.job.id": "42"})["slurm.job.user"] == "root"
 
 
 def test_ranks_in_one_container_stay_apart_and_other_variables_stay_home(

@@ -34,6 +34,12 @@ def test_only_the_costliest_other_calls_are_sampled_and_all_fits():
     assert spent == pytest.approx(0.014)
 
 
+def test_windows_that_slow_a_process_little_need_no_probes_on_its_launches():
+    plan = plan_for(Load(30_000, {"copy": 0.04}), COST, 0.02, offers_detail=True)
+    assert not plan.is_paced
+    assert 0.04 * plan.call_duty + 30_000 * 500e-9 * plan.launch_duty == pytest.approx(0.014)
+
+
 def waits(number, ns, mark=0):
     key = abi.CountKey(1, ns.bit_length(), abi.Metric.SYNC_DURATION, mark, 1, 0)
     return key, abi.Count(number, number * ns)

@@ -168,6 +168,10 @@ class CallEstimator:
     def __init__(self) -> None:
         self._usual, self._large = _Samples(), _Samples(_LARGE_READINGS)
 
+    @property
+    def has_large_calls(self) -> bool:
+        return any(count.events for _, count in self._large.counts)
+
     def foreseen(self, unprobed_ns: int) -> Counts:
         """Roughly, from earlier windows."""
         return [

@@ -165,11 +165,12 @@ class Governor:
         process = governed.process
         launches_ns = total(calls.every, abi.Metric.PACE).events * self._launch_ns(process.id)
         probes_ns = self._costs(process, calls.sampled).total() + launches_ns
-        # Otherwise these windows have no probes on launches.
-        launches *= self._controls.placement.come_off_at_once
-        return governed.call_estimator.unseen(
+        launches *= sampler.is_paced
+        estimates = governed.call_estimator.unseen(
             calls, sampler.take_exposure(now_ns), probes_ns / sampler.threads, launches
         )
+        sampler.has_large_calls = governed.call_estimator.has_large_calls
+        return estimates
 
     def _unseen_launches(
         self, governed: _Governed, calls: Calls, reading: Reading
@@ -277,10 +278,11 @@ class Governor:
             self._announce(governed.process, load, plan)
 
     def _announce(self, process: Process, load: Load, plan: Plan) -> None:
-        others = f" Calls of {', '.join(plan.sampled)} are probed {plan.call_duty:.0%} of the time."
+        names = ", ".join(plan.sampled)
+        others = f" Calls of {names} are probed up to {plan.call_duty:.0%} of the time."
         log.info(
             "Process %d (%s) launches %d times a second. To cost it under %g%%, its launches "
-            "are counted without their latency and errors, %.0f%% of the time.%s",
+            "are counted without their latency and errors, up to %.0f%% of the time.%s",
             *(process.pid, process.executable, load.launches),
             *(self._percent, 100 * plan.launch_duty, others if plan.sampled else ""),
         )

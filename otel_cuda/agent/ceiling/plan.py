@@ -10,6 +10,8 @@ _LEAST_SPENDABLE = 0.2
 # Of the budget. Waits and copies stay exact up to the first. Past it, the costliest are sampled
 # until the rest come to the second, and their windows get the third of what then remains.
 _EXACT_UP_TO, _LEFT_EXACT, _FOR_WINDOWS = 0.75, 0.25, 0.65
+# In a window that slows a process by less, a wrong price is no error of note.
+_PACED_FROM = 0.06
 
 
 class LaunchCost(NamedTuple):
@@ -32,6 +34,8 @@ class Plan(NamedTuple):
     sampled: Mapping[str, float]
     """The part of the load that is probed only in windows."""
     call_duty: float
+    is_paced: bool = False
+    """Those windows also probe launches, which show by how much a window slows the process."""
 
 
 def plan_for(load: Load, cost: LaunchCost, ceiling: float, *, offers_detail: bool) -> Plan:
@@ -44,12 +48,13 @@ def plan_for(load: Load, cost: LaunchCost, ceiling: float, *, offers_detail: boo
             sampled[costliest] = exact.pop(costliest)
     budget -= sum(exact.values())
     entries = load.launches * cost.entry_ns / 1e9
+    is_paced = sum(sampled.values()) >= _PACED_FROM
     if sampled:
-        in_windows = sum(sampled.values()) + entries
+        in_windows = sum(sampled.values()) + entries * is_paced
         call_duty = min(budget * _FOR_WINDOWS / in_windows, 1)
         budget -= call_duty * in_windows
     # Whether a launch was blocked is judged by the work since the last wait.
     if offers_detail and not sampled and load.launches * cost.full_ns <= budget * 1e9:
         return Plan(True, 1.0, {}, 1.0)
     launch_duty = budget / max(entries, budget)
-    return Plan(False, launch_duty, sampled, call_duty)
+    return Plan(False, launch_duty, sampled, call_duty, is_paced)

@@ -1,7 +1,7 @@
 """What the probes cost a process: their traps, and the time in their programs.
 
-A trap was timed at start with warm caches and with cold ones. Where a process lies between the two
-shows in how long the launch program takes in it.
+A trap was timed at start with warm caches and with cold ones. How cold a process leaves them shows
+in how long the launch program takes in it.
 """
 
 from collections import Counter, defaultdict
@@ -17,20 +17,32 @@ from otel_cuda.libraries.function import Family
 from otel_cuda.libraries.table import FUNCTIONS
 
 _COLDEST = 1.5
+# A program that is quicker than with warm caches shows that the host was slow at the start.
+_QUICKEST = 0.6
 _REMEMBERED_LAUNCHES = 200
+
+
+def trap_ns(cost: Cost, slowness: float) -> float:
+    """Where the launch program takes `slowness` times as long as with warm caches."""
+    warm, cold = cost.warm, cost.cold
+    coldness = (slowness - 1) / max(cold.program_ns / max(warm.program_ns, 1) - 1, 0.5)
+    between = min(max(coldness, 0), _COLDEST) * max(cold.added_ns - warm.added_ns, 0)
+    # Part of a trap is the processor's own time, so it slows by no more than its program does.
+    # On some processors the stopwatch's chill costs a trap twice what a framework's does.
+    return min(warm.added_ns + between, warm.added_ns * max(slowness, _QUICKEST))
 
 
 class Prices:
     def __init__(self, costs: ProbeCosts, placement: Placement, directory: Directory) -> None:
         self._costs, self._placement, self._directory = costs, placement, directory
-        self._coldness: dict[int, tuple[float, int]] = {}
-        """By pid: 0 for warm and 1 for cold, and how many timed launches that rests on."""
+        self._slowness: dict[int, tuple[float, int]] = {}
+        """By pid, with how many timed launches it rests on."""
 
     def of(self, reading: Reading) -> dict[int, Counter[str]]:
         """Nanoseconds, by process and family. Call it with every reading."""
         owners, launched = self._directory.owners, Counter[int]()
         pids = {process: owner.processes[process].pid for process, owner in owners.items()}
-        self._coldness = {p: self._coldness[p] for p in self._coldness.keys() & pids.values()}
+        self._slowness = {p: self._slowness[p] for p in self._slowness.keys() & pids.values()}
         calls = [(key, increase) for key, increase in reading.calls if key.process in pids]
         for key, timed in calls:
             if key.metric == abi.Metric.TIMED_LAUNCHES and timed.events:
@@ -62,22 +74,24 @@ class Prices:
         """Without a return probe of its own, and with one."""
         now = self._placement.standing(pid, LAUNCH_ENTRIES)
         meets_one = self._placement.others_have_launch_returns(pid)
-        without = now._replace(has_return=meets_one, is_crowded=True)
+        without = now._replace(has_return=False, meets_return=meets_one, is_crowded=True)
         return LaunchCost(
             self._price(pid, without), self._price(pid, now._replace(has_return=True))
         )
 
     def _price(self, pid: int, standing: Standing) -> float:
-        warm, cold, stepping_ns = self._costs.full if standing.has_return else self._costs.entry
-        cold_ns = self._coldness.get(pid, (0, 0))[0] * max(cold.added_ns - warm.added_ns, 0)
+        cost = self._costs.full if standing.has_return else self._costs.entry
+        slowness, _ = self._slowness.get(pid, (1, 0))
         crowd_ns = standing.is_crowded * standing.neighbours * self._costs.neighbour_ns
-        return warm.added_ns + cold_ns + standing.is_stepped * stepping_ns + crowd_ns
+        traps_ns = trap_ns(cost, slowness)
+        if standing.meets_return and not standing.has_return:
+            traps_ns *= self._costs.meeting_return
+        return traps_ns + standing.is_stepped * cost.stepping_ns + crowd_ns
 
     def _learn(self, pid: int, cost: Cost, timed: abi.Count) -> None:
-        warm_ns, cold_ns = cost.warm.program_ns, cost.cold.program_ns
-        seen = (timed.sum / timed.events - warm_ns) / max(cold_ns - warm_ns, warm_ns / 2, 1)
-        before, weight = self._coldness.get(pid, (0, 0))
-        mean = before + (min(max(seen, 0), _COLDEST) - before) * timed.events / (
-            weight + timed.events
-        )
-        self._coldness[pid] = mean, min(weight + timed.events, _REMEMBERED_LAUNCHES)
+        if not cost.warm.program_ns:
+            return
+        seen = timed.sum / timed.events / cost.warm.program_ns
+        before, weight = self._slowness.get(pid, (1, 0))
+        mean = before + (seen - before) * timed.events / (weight + timed.events)
+        self._slowness[pid] = mean, min(weight + timed.events, _REMEMBERED_LAUNCHES)

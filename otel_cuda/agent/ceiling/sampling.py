@@ -9,6 +9,7 @@ from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 from otel_cuda.agent.ceiling.plan import Plan
+from otel_cuda.agent.ceiling.spread import Spread
 from otel_cuda.bpf import abi
 from otel_cuda.bpf.control import Control
 from otel_cuda.bpf.placement import LAUNCH_ENTRIES, LAUNCH_RETURNS, Placement, probe_name
@@ -17,8 +18,9 @@ from otel_cuda.host.clock import probe_clock_ns
 from otel_cuda.libraries.table import FUNCTIONS
 
 _CYCLE_SECONDS = 0.3
-# A window costs the agent over a millisecond, so with more samplers than this each has fewer.
-_SAMPLERS_AT_FULL_PACE = 2
+# A window costs the agent about 2 ms, so with more sampled processes than this each has fewer.
+# So has one with windows of both kinds.
+_PROCESSES_AT_FULL_PACE = 2
 _SHORTEST_WINDOW_SECONDS = 0.01
 # Removing perf uprobes takes most of a second, in which they cost and count nothing.
 _PERF_WINDOW_SECONDS = 0.5
@@ -58,6 +60,7 @@ class Sampler(ABC):
         """How many processes on the node are sampled."""
         self._process = process
         self._placement, self._readings, self._control = controls
+        self._spread = Spread()
         self._ending = False
         self._capture_seconds_left = _MOST_CAPTURE_SECONDS
         self._capturing_until = time.monotonic() + _CAPTURE_SECONDS * bool(process.captures_begun)
@@ -102,7 +105,8 @@ class Sampler(ABC):
         return time.monotonic() < self._capturing_until
 
     def _window_seconds(self, duty: float) -> float:
-        cycle = _CYCLE_SECONDS * max(self.crowd / _SAMPLERS_AT_FULL_PACE, 1)
+        kinds = 2 if max(self.plan.launch_duty, self.plan.call_duty) < 1 else 1
+        cycle = _CYCLE_SECONDS * max(self.crowd / _PROCESSES_AT_FULL_PACE, kinds)
         quick = max(duty * cycle, _SHORTEST_WINDOW_SECONDS)
         return quick if self._placement.come_off_at_once else _PERF_WINDOW_SECONDS
 
@@ -152,7 +156,7 @@ class LaunchSampler(Sampler):
 
     def _cycle(self, plan: Plan) -> None:
         if plan.launch_duty < 1 and not self._is_capturing:
-            self._sample_once(plan.launch_duty)
+            self._sample_once(self._spread.duty(plan.launch_duty))
             return
         # The kernel stops awaiting returns before their probe goes, and counts again only once
         # the entry probe is back.
@@ -168,15 +172,19 @@ class LaunchSampler(Sampler):
         if LAUNCH_ENTRIES not in self._lacking:
             self._set_mode(abi.LaunchMode.PAUSED)
             self._leave_out(LAUNCH_RETURNS, LAUNCH_ENTRIES)
-        began = time.monotonic()
+        before, began, opened_ns = self._launches(), time.monotonic(), None
         if self._placement.open_window(self._process.pid, [LAUNCH_ENTRIES]):
-            self._set_mode(abi.LaunchMode.SAMPLED)
+            opened_ns = self._set_mode(abi.LaunchMode.SAMPLED)
         self._sleep(self._window_seconds(duty))
-        self._set_mode(abi.LaunchMode.PAUSED)
-        ended = time.monotonic()
+        closed_ns, ended = self._set_mode(abi.LaunchMode.PAUSED), time.monotonic()
         self._placement.close_window(self._process.pid, [LAUNCH_ENTRIES])
         ended = ended if self._placement.come_off_at_once else time.monotonic()
+        if opened_ns:
+            self._spread.add((self._launches() - before).total(), (closed_ns - opened_ns) / 1e9)
         self._rest(ended, ended - began, duty)
+
+    def _launches(self) -> Counter[int]:
+        return Counter({t.tid: t.launches for t in self._readings.threads_of(self._process.id)})
 
     def _restore(self) -> None:
         self._leave_out()
@@ -186,9 +194,10 @@ class LaunchSampler(Sampler):
         self._lacking = names
         self._placement.leave_out(self._process.pid, names, among=(LAUNCH_ENTRIES, LAUNCH_RETURNS))
 
-    def _set_mode(self, mode: abi.LaunchMode | None) -> None:
+    def _set_mode(self, mode: abi.LaunchMode | None) -> int:
         changed_ns = self._control.set_launch_mode(self._process.id, mode)
         self._note(changed_ns, mode is not abi.LaunchMode.PAUSED)
+        return changed_ns
 
 
 class CallSampler(Sampler):
@@ -204,10 +213,16 @@ class CallSampler(Sampler):
     ) -> None:
         self.threads = 1.0
         """How many shared the cost of the last window."""
+        self.has_large_calls = False
+        """Few of those fall in windows, so it needs all the time that the ceiling affords."""
         self._traps_ns = traps_ns
         self._names: set[str] = set()
         self._functions: Collection[int] = ()
         super().__init__(process, plan, controls, since_ns, is_probed=None)
+
+    @property
+    def is_paced(self) -> bool:
+        return self.plan.is_paced and self._placement.come_off_at_once
 
     def _cycle(self, plan: Plan) -> None:
         if self._is_capturing or plan.call_duty == 1:
@@ -216,9 +231,9 @@ class CallSampler(Sampler):
             return
         if not self._names >= plan.sampled.keys():
             self._leave_out(self._names | plan.sampled.keys())
-        before, seconds = self._spent(), self._window_seconds(plan.call_duty)
-        # Launches show by how much a window slows the process.
-        names = self._names.union([LAUNCH_ENTRIES] * self._placement.come_off_at_once)
+        duty = plan.call_duty if self.has_large_calls else self._spread.duty(plan.call_duty)
+        before, seconds = self._spent(), self._window_seconds(duty)
+        names = self._names.union([LAUNCH_ENTRIES] * self.is_paced)
         if self._placement.open_window(self._process.pid, names):
             self._keep_open(seconds)
         self._close()
@@ -226,11 +241,11 @@ class CallSampler(Sampler):
         self._placement.close_window(self._process.pid, names)
         # Probes also cost while they come and go, and while they await a return.
         spent = max((self._spent() - before).values(), default=0) / 1e9
-        self._rest(closed, max(spent / sum(plan.sampled.values()), seconds), plan.call_duty)
+        self._rest(closed, max(spent / sum(plan.sampled.values()), seconds), duty)
 
     def _keep_open(self, seconds: float) -> None:
         """For that much of the process's own time, or its busiest phases would count for less."""
-        before, spent = self._spent(), Counter[int]()
+        before, spent, lasted = self._spent(), Counter[int](), 0.0
         opened_ns = self._control.set_window(self._process.id, abi.Window.OPEN)
         self._note(opened_ns, True)
         while not self._ending:
@@ -240,6 +255,8 @@ class CallSampler(Sampler):
                 break
             self._sleep(left)
             spent = self._spent() - before
+        if lasted:
+            self._spread.add(spent.total(), lasted)
         self.threads = spent.total() / max(spent.values()) if spent else 1
 
     def _close(self) -> None:
