@@ -37,6 +37,7 @@ _FRAMEWORKS = (
     Workload("pytorch", "loops.py decoding 10"),
 )
 _SERVICE, _AGENT = "job", "otel-cuda"
+_WAITS = "gpu.cuda.sync.duration"
 
 
 class _Usage(NamedTuple):
@@ -145,19 +146,24 @@ class _Soak:
     def _exactness(self) -> Iterator[Figure]:
         backend, tallies = self._node.backend, self._node.gpus.tallies()
         copies = sum(sum(tally.copies.values()) for tally in tallies)
-        waits = copies + sum(tally.calls["cuStreamSynchronize"] for tally in tallies)
+        synchronized = sum(tally.calls["cuStreamSynchronize"] for tally in tallies)
         truths = {
-            "gpu.cuda.kernel.launch.calls": sum(tally.kernel_launches for tally in tallies),
-            "gpu.cuda.memory.allocations": sum(tally.allocated_bytes for tally in tallies),
-            "gpu.cuda.memory.copies": copies,
-            "gpu.cuda.sync.duration": waits,
+            ("gpu.cuda.kernel.launch.calls", None): sum(each.kernel_launches for each in tallies),
+            ("gpu.cuda.memory.allocations", None): sum(each.allocated_bytes for each in tallies),
+            ("gpu.cuda.memory.copies", None): copies,
+            (_WAITS, "copy"): copies,
+            (_WAITS, "stream"): synchronized,
         }
         yield Figure("Processes", len(tallies), "")
-        for metric, truth in truths.items():
-            error = abs(backend.total(_SERVICE, metric) - truth)
-            yield Figure(f"{metric}: off from {truth:,} by", error, "", 0)
+        for (metric, kind), truth in truths.items():
+            error = abs(backend.total(_SERVICE, metric, kind) - truth)
+            name = f"{kind} waits" if kind else metric
+            yield Figure(f"{name}: off from {truth:,} by", error, "", 0)
+        # Only the clock makes these waits, so the driver has no count of them.
+        slow = sum(backend.total(_SERVICE, _WAITS, kind) for kind in ("launch", "memory"))
+        yield Figure("Launches and frees that were slow enough to be waits", slow, "")
         spans, dropped = backend.spans[_SERVICE], backend.total(_SERVICE, "otel_cuda.spans.dropped")
-        error = abs(spans + dropped - waits)
+        error = abs(spans + dropped - copies - synchronized - slow)
         yield Figure(f"{spans:,} spans and {dropped:,} dropped: off by", error, "", 0)
         yield Figure(
             "PyTorch's launches", backend.total(SERVICE, "gpu.cuda.kernel.launch.calls"), ""
