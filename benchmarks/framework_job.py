@@ -23,7 +23,9 @@ _WARM_UP_STEPS = 10
 
 
 class FrameworkJob(contextlib.AbstractContextManager["FrameworkJob"]):
-    """It notes the time at which each step, or each request, ends."""
+    """At the end of each step it adds a line to the file that STEPS names: the time, and that of a
+    yardstick or 0. A shared machine's speed drifts, and a yardstick is fixed work that uses no GPU.
+    It is timed in CPU time, or it would cancel out what an agent takes of the job's CPU."""
 
     def __init__(
         self, workload: runs.Workload, node: SimulatedNode, folder: Path, prefix: Sequence[str] = ()
@@ -32,6 +34,7 @@ class FrameworkJob(contextlib.AbstractContextManager["FrameworkJob"]):
         self._steps.write_text("")
         environment = environments.installed(workload.environment)
         words = workload.arguments.partition(" --otlp")[0].replace("PORT", "8000").split()
+        words += ["--scheduler-cls=vllm_steps.Scheduler"] * (workload.environment == "vllm")
         own = runs.variables_of(environment.python, folder) | environment.variables(node)
         own |= {"STEPS": str(self._steps), "OMP_NUM_THREADS": "1", "OTEL_SERVICE_NAME": SERVICE}
         self.process = subprocess.Popen(
@@ -51,24 +54,22 @@ class FrameworkJob(contextlib.AbstractContextManager["FrameworkJob"]):
             time.sleep(0.5)
 
     def step_time(self, seconds: float, *, in_yardsticks: bool) -> float:
-        """Over the coming seconds. frameworks/workloads/loops.py says what the yardstick is."""
+        """Over the coming seconds."""
         with self._steps.open() as steps:
             steps.seek(0, os.SEEK_END)
             time.sleep(seconds)
             (first, _), *rest = (map(float, line.split()) for line in steps.readlines()[1:-1])
         ends, yardsticks = zip(*rest, strict=True)
-        step: float = (ends[-1] - first - sum(yardsticks) * in_yardsticks) / len(ends)
+        step: float = (ends[-1] - first) / len(ends)
         return step / statistics.fmean(filter(None, yardsticks)) if in_yardsticks else step
 
     def _ask(self) -> None:
         body = {"prompt": [[5] * 16] * 8, "max_tokens": runs.TOKENS, "ignore_eos": True}
-        with self._steps.open("a") as steps:
-            while self.process.poll() is None:
-                try:
-                    urllib3.request("POST", "http://127.0.0.1:8000/v1/completions", json=body)
-                    print(time.monotonic(), 0, file=steps, flush=True)
-                except urllib3.exceptions.HTTPError:
-                    time.sleep(1)
+        while self.process.poll() is None:
+            try:
+                urllib3.request("POST", "http://127.0.0.1:8000/v1/completions", json=body)
+            except urllib3.exceptions.HTTPError:
+                time.sleep(1)
 
     def __exit__(self, *_: object) -> None:
         # torchrun gives each rank a session of its own, and nsenter passes on no signal.

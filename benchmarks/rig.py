@@ -92,6 +92,14 @@ class Caller:
             sys.exit(f"{self.process.args!r} failed.")
 
 
+def _interrupted(tracer: subprocess.Popen[str]) -> str:
+    """bpftrace now and then sleeps through a signal."""
+    while True:
+        tracer.send_signal(signal.SIGINT)
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            return tracer.communicate(timeout=30)[0]
+
+
 class Rig(contextlib.ExitStack):
     def __init__(self) -> None:
         super().__init__()
@@ -186,8 +194,7 @@ class Rig(contextlib.ExitStack):
                 time.sleep(0.5)
                 yield
             finally:
-                tracer.send_signal(signal.SIGINT)
-                output = tracer.communicate()[0]
+                output = _interrupted(tracer)
         if "@latency" not in output:
             sys.exit(f"bpftrace measured nothing:\n{output}")
 

@@ -7,13 +7,16 @@ that just before and just after, with nothing attached.
 import contextlib
 import dataclasses
 import json
+import operator
 import os
 import statistics
+import subprocess
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from benchmarks import usage
 from benchmarks.backend import Backend
 from benchmarks.figures import Figure
 from benchmarks.framework_job import SERVICE, TORCHRUN, FrameworkJob
@@ -24,9 +27,9 @@ from otel_cuda.model import registry
 from otel_cuda.sim.node import SimulatedNode
 
 ROUNDS = int(os.environ.get("BENCHMARK_ROUNDS", "8"))
-# The first reading tells the agent the GPU of a process that was there before it.
-_SETTLE_SECONDS, _TOTALS_SECONDS = 6, 40
-# Student's t for 95%, by the number of rounds.
+# Two readings: the first has the costs of the agent's start, and the next plan is made from those.
+_SETTLE_SECONDS, _TOTALS_SECONDS = 10, 40
+# Student's t for 95%, by the number of rounds. For more, the last is a little too wide.
 _T = {2: 12.71, 3: 4.30, 4: 3.18, 5: 2.78, 6: 2.57, 7: 2.45, 8: 2.36}
 _EXACT, _CEILING = "  by otel-cuda, exact", "  under the ceiling"
 
@@ -57,7 +60,7 @@ WORKLOADS = {
     "ddp": _Case(
         "DDP, 4 ranks", runs.Workload("pytorch", f"{TORCHRUN} loops.py ddp", 4), 0.5, seconds=4
     ),
-    "vllm": _Case("vLLM with graphs", _VLLM, 0.5, seconds=4),
+    "vllm": _Case("vLLM with graphs", _VLLM, 0.5, is_host_bound=True, seconds=4),
     "vllm-gpu": _Case("vLLM with graphs, on a slower GPU", _VLLM_BOUND_BY_GPU, 0.5, seconds=4),
 }
 Watcher = Callable[[], contextlib.AbstractContextManager[object]]
@@ -72,29 +75,52 @@ def workload_cost(name: str, rig: Rig) -> Iterator[Figure]:
     case, backend = WORKLOADS[name], Backend()
     node, summary = SimulatedNode(rig.folder / "node", case.workload.gpus), rig.folder / "summary"
     told: list[float] = []
+    sampled: defaultdict[str, list[float]] = defaultdict(list)
+
+    def start_agent(chosen: dict[str, str]) -> subprocess.Popen[str]:
+        backend.forget()
+        own = node.environment | {"OTEL_CUDA_NVML": "true"}
+        return rig.agent_on(job.process.pid, variables | own | chosen)
+
+    def counted() -> list[float]:
+        launches = registry.LAUNCH_CALLS, registry.GRAPH_LAUNCH_CALLS
+        metrics = registry.PROBE_TIME, registry.ESTIMATED_LAUNCHES, *launches
+        return [backend.total(SERVICE, metric.name) for metric in metrics]
 
     @contextlib.contextmanager
-    def agent(*, is_exact: bool) -> Iterator[None]:
-        chosen = (
-            {"OTEL_CUDA_SUMMARY": str(summary)} if is_exact else {"OTEL_CUDA_MAX_OVERHEAD": "2"}
-        )
-        chosen |= node.environment | {"OTEL_CUDA_NVML": "true"}
-        backend.forget()
-        process = rig.agent_on(job.process.pid, variables | chosen)
-        time.sleep(2 if is_exact else _SETTLE_SECONDS)
+    def exact() -> Iterator[None]:
+        agent = start_agent({"OTEL_CUDA_SUMMARY": str(summary)})
+        time.sleep(2)
         yield
-        process.terminate()
-        process.communicate()
-        if is_exact:
-            share = json.loads(summary.read_text())["workloads"][0]["tracing_share"]
-            told.append(100 * share / (1 - share))
-            families.update(backend.by_label(SERVICE, registry.PROBE_TIME.name))
+        agent.terminate()
+        agent.communicate()
+        share = json.loads(summary.read_text())["workloads"][0]["tracing_share"]
+        told.append(100 * share / (1 - share))
+        families.update(backend.by_label(SERVICE, registry.PROBE_TIME.name))
+
+    @contextlib.contextmanager
+    def under_the_ceiling() -> Iterator[None]:
+        agent = start_agent({"OTEL_CUDA_MAX_OVERHEAD": "2"})
+        settled = time.monotonic() + _SETTLE_SECONDS
+        time.sleep(_SETTLE_SECONDS + 1)
+        before, began, cpu_ns = counted(), time.monotonic(), usage.cpu_ns(agent.pid)
+        yield
+        ended, cpu_ns = time.monotonic(), usage.cpu_ns(agent.pid) - cpu_ns
+        agent.terminate()
+        agent.communicate()
+        priced, estimated, *launches = map(operator.sub, counted(), before)
+        for title, share in {
+            "its probes, by its own prices": priced / (ended - settled) / case.workload.gpus,
+            "launches that it probed": 1 - estimated / sum(launches),
+            "its CPU, of one core": cpu_ns / 1e9 / (ended - began),
+        }.items():
+            sampled[f"    {title}"].append(100 * share)
 
     watchers: dict[str, Watcher] = {
         f"{case.title}: slowed by empty probes": lambda: rig.empty_probes(node.library),
         "  by bpftrace, counting the same calls": lambda: rig.bpftrace(node.library),
-        _EXACT: lambda: agent(is_exact=True),
-        _CEILING: lambda: agent(is_exact=False),
+        _EXACT: exact,
+        _CEILING: under_the_ceiling,
     }
     percents: defaultdict[str, list[float]] = defaultdict(list)
     families: dict[object, float] = {}
@@ -112,7 +138,7 @@ def workload_cost(name: str, rig: Rig) -> Iterator[Figure]:
                 watched = job.step_time(seconds, in_yardsticks=case.is_host_bound)
             before, after = after, job.step_time(case.seconds, in_yardsticks=case.is_host_bound)
             percents[title].append(200 * watched / (before + after) - 100)
-    for title, each in percents.items():
+    for title, each in (percents | sampled).items():
         yield _mean(title, each, case.most_percent if title == _CEILING else None)
     yield _mean("  what the summary's figure comes to, exact", told)
     if case.is_host_bound:
@@ -126,21 +152,29 @@ def workload_cost(name: str, rig: Rig) -> Iterator[Figure]:
 
 def totals(rig: Rig) -> Iterator[Figure]:
     """Whole runs under the ceiling, beside the simulated driver's own count."""
-    for name in ("decoding", "items"):
+    for name, kind in (("decoding", "stream"), ("items", "stream"), ("vllm", "event")):
         node, backend = SimulatedNode(rig.folder / name, 1), Backend()
-        workload = _loop(f"{name} {_TOTALS_SECONDS}")
-        with backend.serving() as variables, FrameworkJob(workload, node, rig.folder) as job:
-            chosen = {"OTEL_CUDA_MAX_OVERHEAD": "2", "OTEL_CUDA_LIBRARIES": str(node.library)}
-            rig.agent_on(job.process.pid, variables | chosen).communicate()
-        (tally,) = node.tallies()
-        waits = tally.calls["cuStreamSynchronize"]
+        chosen = {"OTEL_CUDA_MAX_OVERHEAD": "2", "OTEL_CUDA_LIBRARIES": str(node.library)}
+        # The driver writes its count at exit, and only the server turns a signal into one.
+        workload = _VLLM if name == "vllm" else _loop(f"{name} {_TOTALS_SECONDS}")
+        with loopback_only(), backend.serving() as variables:
+            with FrameworkJob(workload, node, rig.folder) as job:
+                agent = rig.agent_on(job.process.pid, variables | chosen)
+                job.warm_up()
+                if workload.requests:
+                    time.sleep(_TOTALS_SECONDS)
+                else:
+                    job.process.wait()
+            agent.communicate()
+        tally = max(node.tallies(), key=lambda each: each.kernel_launches)
+        waits = tally.calls[f"cu{kind.title()}Synchronize"]
         compared = {
             "launches": (registry.LAUNCH_CALLS, registry.ESTIMATED_LAUNCHES, tally.kernel_launches),
             "waits": (registry.SYNC_DURATION, registry.ESTIMATED_WAITS, waits),
             "copies": (registry.COPIES, registry.ESTIMATED_COPIES, sum(tally.copies.values())),
         }
         for what, (metric, estimated, truth) in compared.items():
-            counted = backend.total(SERVICE, metric.name, "stream" if what == "waits" else None)
+            counted = backend.total(SERVICE, metric.name, kind if what == "waits" else None)
             share = backend.total(SERVICE, estimated.name) / counted
             side = "over" if counted > truth else "under"
             title = f"{WORKLOADS[name].title}: {what}, {share:.0%} estimated, {side} by"

@@ -1,7 +1,7 @@
 """Loops for benchmarks: `loops.py NAME [SECONDS]`.
 
-The time at which each step ends goes to the file that STEPS names. A shared machine's speed drifts,
-so now and then a fixed piece of work that uses no GPU is timed, and that time follows on the line.
+It notes its steps as benchmarks/framework_job.py describes. The yardstick runs now and then, and
+the clock stands still meanwhile.
 """
 
 import os
@@ -18,10 +18,11 @@ Step = Callable[[], object]
 YARDSTICK_PERIOD_SECONDS = 0.02
 
 
-def yardstick() -> None:
-    on_host = torch.ones(8)
+def yardstick() -> float:
+    began, on_host = time.thread_time(), torch.ones(8)
     for _ in range(100):
         on_host.norm().item()
+    return time.thread_time() - began
 
 
 def training(model: torch.nn.Module, batch: int = 8, tokens: int = 1024) -> Step:
@@ -82,11 +83,11 @@ if __name__ == "__main__":
     torch.cuda.set_device(rank)
     one_step = globals()[sys.argv[1]](gpt2.model().cuda())
     with Path(os.devnull if rank else os.environ.get("STEPS", os.devnull)).open("a") as steps:
-        due, until = 0.0, time.monotonic() + float([*sys.argv, "inf"][2])
+        due, stood, until = 0.0, 0.0, time.monotonic() + float([*sys.argv, "inf"][2])
         while time.monotonic() < until:
             one_step()
             taken = 0.0
-            if (began := time.monotonic()) > due:
-                yardstick()
-                taken, due = time.monotonic() - began, began + YARDSTICK_PERIOD_SECONDS
-            print(time.monotonic(), taken, file=steps, flush=True)
+            if (now := time.monotonic()) > due:
+                taken, due = yardstick(), now + YARDSTICK_PERIOD_SECONDS
+            print(now - stood, taken, file=steps, flush=True)
+            stood += taken
