@@ -24,6 +24,9 @@ enum { AWAITED_NOTHING, AWAITED_KERNEL, AWAITED_GRAPH, AWAITED_CAPTURED };
 
 // An entry program that takes longer was interrupted.
 #define LONGEST_TIMED_NS 5000
+// After one timed launch in so many, so many look-ups are timed.
+#define TIMED_LOOKUP_ODDS 4
+#define TIMED_LOOKUPS 4
 
 INLINE struct count *kernel_count(const struct kernel_key *key, u32 share)
 {
@@ -229,10 +232,26 @@ INLINE void decode_launch(struct thread *thread, struct pt_regs *registers, stru
     }
 }
 
-// How long the program takes shows how cold the workload leaves the caches.
-GLOBAL int count_timed_launch(u64 began)
+GLOBAL u64 lookups_ns(void)
 {
-    u64 ns = bpf_ktime_get_ns() - began;
+    u64 began = bpf_ktime_get_ns();
+    NO_UNROLL
+    for (int lookup = 0; lookup < TIMED_LOOKUPS; lookup++)
+        known_thread();
+    return bpf_ktime_get_ns() - began;
+}
+
+// Only the first try can meet cold caches, so the best shows how fast the processor is just now.
+GLOBAL int count_timed_lookups(void)
+{
+    u64 first = lookups_ns(), second = lookups_ns();
+    u64 ns = first < second ? first : second;
+    return ns < LONGEST_TIMED_NS ? count_without_slot(METRIC_TIMED_LOOKUPS, 0, 0, ns) : 0;
+}
+
+// How long the program takes shows how cold the workload leaves the caches.
+GLOBAL int count_timed_launch(u64 ns)
+{
     struct thread *thread = known_thread();
     if (!thread)
         return 0;
@@ -244,7 +263,7 @@ GLOBAL int count_timed_launch(u64 began)
     ns = ns < most ? ns : most;
     thread->usual_program_ns = (3 * usual + ns) / 4;
     count_without_slot(METRIC_TIMED_LAUNCHES, thread->launch_mode == LAUNCH_MODE_FULL, 0, ns);
-    return 0;
+    return bpf_get_prandom_u32() % TIMED_LOOKUP_ODDS ? 0 : count_timed_lookups();
 }
 
 SECTION("uprobe") int launch_enter(struct pt_regs *registers)
@@ -265,7 +284,7 @@ SECTION("uprobe") int launch_enter(struct pt_regs *registers)
     u64 began =
         UNLIKELY(++thread->untimed_launches == config.timed_launch_odds) ? bpf_ktime_get_ns() : 0;
     decode_launch(thread, registers, site);
-    return UNLIKELY(began) ? count_timed_launch(began) : 0;
+    return UNLIKELY(began) ? count_timed_launch(bpf_ktime_get_ns() - began) : 0;
 }
 
 // A launch that was slower than the host alone explains. `fastest` is the best of its like.

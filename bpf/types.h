@@ -179,6 +179,7 @@ enum metric {
     METRIC_PROBED_CALLS,   // Launches aside. item: the function, sum: the time in programs that are
                            // timed
     METRIC_TIMED_LAUNCHES, // variant: whether in full detail, sum: the time in the entry program
+    METRIC_TIMED_LOOKUPS,  // sum: the time of fixed work with warm caches
     METRIC_PACE, // Launches in a window on waits and copies. variant: whether counted only here
     // The overhead ceiling adds these to a reading.
     METRIC_ESTIMATED_LAUNCHES,

@@ -11,7 +11,12 @@ from otel_cuda.bpf.ring import Ring
 from otel_cuda.bpf.slots import Slots
 from otel_cuda.host.clock import probe_clock_ns
 
-OF_COST = (abi.Metric.PROBED_CALLS, abi.Metric.TIMED_LAUNCHES, abi.Metric.PACE)
+OF_COST = (
+    abi.Metric.PROBED_CALLS,
+    abi.Metric.TIMED_LAUNCHES,
+    abi.Metric.TIMED_LOOKUPS,
+    abi.Metric.PACE,
+)
 _NOT_CALLS = (
     abi.Metric.SENT,
     abi.Metric.EXIT,

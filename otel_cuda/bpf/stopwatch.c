@@ -44,6 +44,26 @@ static void chill(void)
         pages[page * STRIDE]++;
 }
 
+// A framework calls from deep in its stack, and after a trap each of its returns is mispredicted.
+#define CALLER(name, callee)                                                                       \
+    __attribute__((noinline)) static void name(launch *function, long kernel)                      \
+    {                                                                                              \
+        callee(function, kernel);                                                                  \
+        __asm__ volatile(""); /* No tail call. */                                                  \
+    }
+#define CALLERS_2(name, callee) CALLER(name##a, callee) CALLER(name, name##a)
+#define CALLERS_4(name, callee) CALLERS_2(name##b, callee) CALLERS_2(name, name##b)
+#define CALLERS_8(name, callee) CALLERS_4(name##c, callee) CALLERS_4(name, name##c)
+#define CALLERS_16(name, callee) CALLERS_8(name##d, callee) CALLERS_8(name, name##d)
+
+static void call_directly(launch *function, long kernel)
+{
+    function(kernel, 1, 1, 1, 1, 1, 1);
+}
+
+CALLERS_16(call_from_halfway, call_directly)
+CALLERS_16(call_from_deep, call_from_halfway)
+
 static double now_ns(void)
 {
     struct timespec now;
@@ -58,7 +78,7 @@ static double call_ns(launch *function, int is_cold)
     for (int call = 0; call < calls; call++) {
         if (is_cold)
             chill();
-        function(0x1000 * (1 + call % KERNELS), 1, 1, 1, 1, 1, 1);
+        (is_cold ? call_from_deep : call_directly)(function, 0x1000 * (1 + call % KERNELS));
     }
     return (now_ns() - start) / calls;
 }

@@ -5,7 +5,7 @@ import logging
 import os
 import statistics
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from otel_cuda.bpf import abi, links, requirements
@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 _PROGRAM = requirements.NATIVE / "stopwatch"
 _PROBED = ("emulated_entry", "emulated_both", "stepped_entry", "stepped_both", "crowded_both")
 _CROWD = 3
+_TIMED = (abi.Metric.TIMED_LAUNCHES, abi.Metric.TIMED_LOOKUPS)
 # Primes, so as not to fall in step with a loop.
 _ODDS_WHILE_MEASURING, _ODDS = 5, 61
 
@@ -32,11 +33,12 @@ class Timing(NamedTuple):
     added_ns: float
     program_ns: float
     """The launch program's own time, which the kernel also takes in real workloads."""
+    lookups_ns: float
+    """Fixed work, timed likewise. A processor's speed changes with its clock and its neighbours."""
 
-    def added_at_pace_of(self, other: "Timing") -> float:
-        """A shared host changes its speed from one timing to the next, which the program shows."""
-        pace = other.program_ns / self.program_ns if other.program_ns and self.program_ns else 1
-        return self.added_ns * pace
+    def at_speed_of(self, other: "Timing") -> "Timing":
+        scale = other.lookups_ns / self.lookups_ns if other.lookups_ns and self.lookups_ns else 1
+        return Timing(*(ns * scale for ns in self))
 
 
 class Cost(NamedTuple):
@@ -48,6 +50,8 @@ class Cost(NamedTuple):
 
 
 class ProbeCosts(NamedTuple):
+    """All are at one speed of the processor."""
+
     entry: Cost
     full: Cost
     neighbour_ns: float
@@ -61,6 +65,7 @@ def measure_costs(
 ) -> ProbeCosts:
     """Call it before any driver is probed: it discards all that the kernel has counted."""
     processes: set[int] = set()
+    timings: list[Timing] = []
 
     def timing(name: str, *, is_cold: bool = False) -> Timing:
         assert child.stdin and child.stdout
@@ -73,8 +78,9 @@ def measure_costs(
             )
         timed = readings.read().calls
         processes.update(key.process for key, _ in timed)
-        program_ns = sum(n.sum for _, n in timed) / (sum(n.events for _, n in timed) or 1)
-        return Timing(max(statistics.median(rounds), 1), program_ns)
+        own = (_mean_ns(timed, metric) for metric in _TIMED)
+        timings.append(Timing(max(statistics.median(rounds), 1), *own))
+        return timings[-1].at_speed_of(timings[0])
 
     def cost(kind: str) -> Cost:
         # The first launches make entries in the maps.
@@ -85,11 +91,11 @@ def measure_costs(
     programs.time_launches(_ODDS_WHILE_MEASURING)
     with _probed_child(programs, scope) as child:
         full = cost("both")
-        crowd_ns = max(timing("crowded_both").added_at_pace_of(full.warm) - full.warm.added_ns, 0)
+        crowd_ns = max(timing("crowded_both").added_ns - full.warm.added_ns, 0)
         for process in processes:
             control.set_launch_mode(process, abi.LaunchMode.COUNTS)
         entry = cost("entry")
-        meeting = timing("emulated_both").added_at_pace_of(entry.warm) / entry.warm.added_ns
+        meeting = timing("emulated_both").added_ns / entry.warm.added_ns
         costs = ProbeCosts(entry, full, crowd_ns / _CROWD, max(meeting, 1))
     programs.time_launches(_ODDS)
     readings.records()
@@ -99,6 +105,11 @@ def measure_costs(
     control.forget_processes(processes)
     log.debug("Probes add to a launch: %s", costs)
     return costs
+
+
+def _mean_ns(counts: Iterable[tuple[abi.CountKey, abi.Count]], metric: abi.Metric) -> float:
+    found = [count for key, count in counts if key.metric == metric]
+    return sum(each.sum for each in found) / (sum(each.events for each in found) or 1)
 
 
 @contextlib.contextmanager

@@ -1,10 +1,11 @@
 """What the probes cost a process: their traps, and the time in their programs.
 
 A trap was timed at start with warm caches and with cold ones. How cold a process leaves them shows
-in how long the launch program takes in it.
+in how long the launch program takes in it, beside look-ups that only follow the processor's speed.
 """
 
 from collections import Counter, defaultdict
+from dataclasses import dataclass, field
 
 from otel_cuda.agent.ceiling.estimate import launches_in
 from otel_cuda.agent.ceiling.plan import LaunchCost
@@ -17,9 +18,8 @@ from otel_cuda.libraries.function import Family
 from otel_cuda.libraries.table import FUNCTIONS
 
 _COLDEST = 1.5
-# A program that is quicker than with warm caches shows that the host was slow at the start.
-_QUICKEST = 0.6
-_REMEMBERED_LAUNCHES = 200
+_ALWAYS_BELIEVED = 2
+_REMEMBERED_TIMINGS = 200
 
 
 def trap_ns(cost: Cost, slowness: float) -> float:
@@ -27,28 +27,50 @@ def trap_ns(cost: Cost, slowness: float) -> float:
     warm, cold = cost.warm, cost.cold
     coldness = (slowness - 1) / max(cold.program_ns / max(warm.program_ns, 1) - 1, 0.5)
     between = min(max(coldness, 0), _COLDEST) * max(cold.added_ns - warm.added_ns, 0)
-    # Part of a trap is the processor's own time, so it slows by no more than its program does.
-    # On some processors the stopwatch's chill costs a trap twice what a framework's does.
-    return min(warm.added_ns + between, warm.added_ns * max(slowness, _QUICKEST))
+    # On some processors the stopwatch's chill costs a trap twice what a framework's does. Once a
+    # trap has doubled, it was not seen to slow by more than its program.
+    return min(warm.added_ns + between, warm.added_ns * max(slowness, _ALWAYS_BELIEVED))
+
+
+@dataclass
+class _Ratio:
+    """Of the latest timings in a process, to that on the stopwatch."""
+
+    mean: float = 1.0
+    timings: int = 0
+
+    def add(self, timed: abi.Count, stopwatch_ns: float) -> None:
+        if timed.sum and stopwatch_ns:
+            seen = timed.sum / timed.events / stopwatch_ns
+            self.mean += (seen - self.mean) * timed.events / (self.timings + timed.events)
+            self.timings = min(self.timings + timed.events, _REMEMBERED_TIMINGS)
+
+
+@dataclass
+class _Slowness:
+    program: _Ratio = field(default_factory=_Ratio)
+    processor: _Ratio = field(default_factory=_Ratio)
 
 
 class Prices:
     def __init__(self, costs: ProbeCosts, placement: Placement, directory: Directory) -> None:
         self._costs, self._placement, self._directory = costs, placement, directory
-        self._slowness: dict[int, tuple[float, int]] = {}
-        """By pid, with how many timed launches it rests on."""
+        self._slowness: dict[int, _Slowness] = {}
+        """By pid."""
 
     def of(self, reading: Reading) -> dict[int, Counter[str]]:
         """Nanoseconds, by process and family. Call it with every reading."""
         owners, launched = self._directory.owners, Counter[int]()
         pids = {process: owner.processes[process].pid for process, owner in owners.items()}
-        self._slowness = {p: self._slowness[p] for p in self._slowness.keys() & pids.values()}
+        self._slowness = {pid: self._slowness.get(pid) or _Slowness() for pid in pids.values()}
         calls = [(key, increase) for key, increase in reading.calls if key.process in pids]
         for key, timed in calls:
-            if key.metric == abi.Metric.TIMED_LAUNCHES and timed.events:
-                self._learn(
-                    pids[key.process], self._costs.full if key.variant else self._costs.entry, timed
-                )
+            slowness = self._slowness[pids[key.process]]
+            warm = (self._costs.full if key.variant else self._costs.entry).warm
+            if key.metric == abi.Metric.TIMED_LAUNCHES:
+                slowness.program.add(timed, warm.program_ns)
+            elif key.metric == abi.Metric.TIMED_LOOKUPS:
+                slowness.processor.add(timed, warm.lookups_ns)
             elif key.metric == abi.Metric.PACE and key.variant:
                 launched[key.process] += timed.events
         for entry in reading.all_counts:
@@ -81,17 +103,10 @@ class Prices:
 
     def _price(self, pid: int, standing: Standing) -> float:
         cost = self._costs.full if standing.has_return else self._costs.entry
-        slowness, _ = self._slowness.get(pid, (1, 0))
+        slowness = self._slowness.get(pid) or _Slowness()
         crowd_ns = standing.is_crowded * standing.neighbours * self._costs.neighbour_ns
-        traps_ns = trap_ns(cost, slowness)
+        traps_ns = trap_ns(cost, slowness.program.mean / slowness.processor.mean)
         if standing.meets_return and not standing.has_return:
             traps_ns *= self._costs.meeting_return
-        return traps_ns + standing.is_stepped * cost.stepping_ns + crowd_ns
-
-    def _learn(self, pid: int, cost: Cost, timed: abi.Count) -> None:
-        if not cost.warm.program_ns:
-            return
-        seen = timed.sum / timed.events / cost.warm.program_ns
-        before, weight = self._slowness.get(pid, (1, 0))
-        mean = before + (seen - before) * timed.events / (weight + timed.events)
-        self._slowness[pid] = mean, min(weight + timed.events, _REMEMBERED_LAUNCHES)
+        traps_ns += standing.is_stepped * cost.stepping_ns + crowd_ns
+        return traps_ns * slowness.processor.mean
