@@ -40,6 +40,12 @@ def test_windows_that_slow_a_process_little_need_no_probes_on_its_launches():
     assert 0.04 * plan.call_duty + 30_000 * 500e-9 * plan.launch_duty == pytest.approx(0.014)
 
 
+def test_waits_that_would_just_fit_are_sampled_and_keep_many_spans():
+    plan = plan_for(Load(25_000, {"wait": 0.004, "copy": 0.0045}), COST, 0.02, offers_detail=True)
+    assert plan.sampled.keys() == {"wait", "copy"}
+    assert (plan.least_call_duty, plan.call_duty) == pytest.approx((0.41, 0.5), abs=0.01)
+
+
 def waits(number, ns, mark=0):
     key = abi.CountKey(1, ns.bit_length(), abi.Metric.SYNC_DURATION, mark, 1, 0)
     return key, abi.Count(number, number * ns)

@@ -225,13 +225,14 @@ class CallSampler(Sampler):
         return self.plan.is_paced and self._placement.come_off_at_once
 
     def _cycle(self, plan: Plan) -> None:
-        if self._is_capturing or plan.call_duty == 1:
+        if self._is_capturing:
             self._restore()
             self._sleep(_CHECK_SECONDS)
             return
         if not self._names >= plan.sampled.keys():
             self._leave_out(self._names | plan.sampled.keys())
-        duty = plan.call_duty if self.has_large_calls else self._spread.duty(plan.call_duty)
+        least = plan.call_duty if self.has_large_calls else plan.least_call_duty
+        duty = max(self._spread.duty(plan.call_duty), least)
         before, seconds = self._spent(), self._window_seconds(duty)
         names = self._names.union([LAUNCH_ENTRIES] * self.is_paced)
         if self._placement.open_window(self._process.pid, names):
