@@ -3,13 +3,13 @@
 import contextlib
 import os
 import signal
-import statistics
 import subprocess
 import sys
 import threading
 import time
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import urllib3
 
@@ -20,6 +20,11 @@ from otel_cuda.sim.node import SimulatedNode
 SERVICE = "framework"
 TORCHRUN = "-m torch.distributed.run --master-addr 127.0.0.1 --nproc-per-node gpu"
 _WARM_UP_STEPS = 10
+
+
+class Step(NamedTuple):
+    end: float
+    yardstick: float
 
 
 class FrameworkJob(contextlib.AbstractContextManager["FrameworkJob"]):
@@ -53,15 +58,12 @@ class FrameworkJob(contextlib.AbstractContextManager["FrameworkJob"]):
                 sys.exit(f"{self.process.args!r} ended with status {self.process.returncode}.")
             time.sleep(0.5)
 
-    def step_time(self, seconds: float, *, in_yardsticks: bool) -> float:
-        """Over the coming seconds."""
+    def steps(self, seconds: float) -> list[Step]:
+        """Those of the coming seconds."""
         with self._steps.open() as steps:
             steps.seek(0, os.SEEK_END)
             time.sleep(seconds)
-            (first, _), *rest = (map(float, line.split()) for line in steps.readlines()[1:-1])
-        ends, yardsticks = zip(*rest, strict=True)
-        step: float = (ends[-1] - first) / len(ends)
-        return step / statistics.fmean(filter(None, yardsticks)) if in_yardsticks else step
+            return [Step(*map(float, line.split())) for line in steps.readlines()[1:-1]]
 
     def _ask(self) -> None:
         body = {"prompt": [[5] * 16] * 8, "max_tokens": runs.TOKENS, "ignore_eos": True}

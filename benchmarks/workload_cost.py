@@ -11,6 +11,7 @@ import operator
 import os
 import statistics
 import subprocess
+import sys
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -21,6 +22,7 @@ from benchmarks.backend import Backend
 from benchmarks.figures import Figure
 from benchmarks.framework_job import SERVICE, TORCHRUN, FrameworkJob
 from benchmarks.rig import Rig
+from benchmarks.slowdown import slowdowns, step_seconds
 from frameworks import runs
 from frameworks.loopback import loopback_only
 from otel_cuda.model import registry
@@ -29,8 +31,8 @@ from otel_cuda.sim.node import SimulatedNode
 ROUNDS = int(os.environ.get("BENCHMARK_ROUNDS", "8"))
 # Two readings: the first has the costs of the agent's start, and the next plan is made from those.
 _SETTLE_SECONDS, _TOTALS_SECONDS = 10, 40
-# Student's t for 95%, by the number of rounds. For more, the last is a little too wide.
-_T = {2: 12.71, 3: 4.30, 4: 3.18, 5: 2.78, 6: 2.57, 7: 2.45, 8: 2.36}
+# Student's t for 95%, by the number of samples. Between these, it is a little too wide.
+_T = {2: 12.71, 3: 4.30, 4: 3.18, 5: 2.78, 6: 2.57, 7: 2.45, 8: 2.36, 10: 2.26, 16: 2.13}
 _EXACT, _CEILING = "  by otel-cuda, exact", "  under the ceiling"
 
 
@@ -67,7 +69,10 @@ Watcher = Callable[[], contextlib.AbstractContextManager[object]]
 
 
 def _mean(title: str, percents: list[float], most: float | None = None) -> Figure:
-    margin = _T.get(ROUNDS, _T[8]) * statistics.stdev(percents) / ROUNDS**0.5
+    if len(percents) < min(_T):
+        sys.exit("The machine was seldom quiet. Stop other work, or raise BENCHMARK_ROUNDS.")
+    t = min(value for samples, value in _T.items() if samples <= len(percents))
+    margin = t * statistics.stdev(percents) / len(percents) ** 0.5
     return Figure(title, statistics.mean(percents), "%", most, margin)
 
 
@@ -122,7 +127,8 @@ def workload_cost(name: str, rig: Rig) -> Iterator[Figure]:
         _EXACT: exact,
         _CEILING: under_the_ceiling,
     }
-    percents: defaultdict[str, list[float]] = defaultdict(list)
+    # The ceiling leaves the least to measure, so it has two turns in a round.
+    turns = [*watchers, _CEILING] * ROUNDS
     families: dict[object, float] = {}
     with (
         loopback_only(),
@@ -130,14 +136,15 @@ def workload_cost(name: str, rig: Rig) -> Iterator[Figure]:
         FrameworkJob(case.workload, node, rig.folder) as job,
     ):
         job.warm_up()
-        step_seconds = job.step_time(case.seconds, in_yardsticks=False)
-        after = job.step_time(case.seconds, in_yardsticks=case.is_host_bound)
-        for title in list(watchers) * ROUNDS:
+        stretches = [job.steps(case.seconds)]
+        for title in turns:
             with watchers[title]():
-                seconds = case.seconds * (2 if title == _CEILING else 1)
-                watched = job.step_time(seconds, in_yardsticks=case.is_host_bound)
-            before, after = after, job.step_time(case.seconds, in_yardsticks=case.is_host_bound)
-            percents[title].append(200 * watched / (before + after) - 100)
+                stretches.append(job.steps(case.seconds * (2 if title == _CEILING else 1)))
+            stretches.append(job.steps(case.seconds))
+    percents: dict[str, list[float]] = {title: [] for title in watchers}
+    found = slowdowns(stretches, is_host_bound=case.is_host_bound)
+    for title, percent in zip(turns, found, strict=True):
+        percents[title] += [] if percent is None else [percent]
     for title, each in (percents | sampled).items():
         yield _mean(title, each, case.most_percent if title == _CEILING else None)
     yield _mean("  what the summary's figure comes to, exact", told)
@@ -147,14 +154,17 @@ def workload_cost(name: str, rig: Rig) -> Iterator[Figure]:
     for family, seconds in sorted(families.items(), key=lambda item: -item[1]):
         if (percent := 100 * seconds / sum(families.values())) >= 1:
             yield Figure(f"    {family}", percent, "% of it")
-    yield Figure("  a step, with nothing attached", step_seconds * 1e6, "µs")
+    usual = statistics.median(map(step_seconds, stretches[::2]))
+    yield Figure("  a step, with nothing attached", usual * 1e6, "µs")
 
 
 def totals(rig: Rig) -> Iterator[Figure]:
     """Whole runs under the ceiling, beside the simulated driver's own count."""
-    for name, kind in (("decoding", "stream"), ("items", "stream"), ("vllm", "event")):
-        node, backend = SimulatedNode(rig.folder / name, 1), Backend()
-        chosen = {"OTEL_CUDA_MAX_OVERHEAD": "2", "OTEL_CUDA_LIBRARIES": str(node.library)}
+    # The last shows what a ceiling of 0.5% would do to vLLM's.
+    for name, ceiling in (("decoding", "2"), ("items", "2"), ("vllm", "2"), ("vllm", "0.5")):
+        node, backend = SimulatedNode(rig.folder / f"{name}-{ceiling}", 1), Backend()
+        kind = "event" if name == "vllm" else "stream"
+        chosen = {"OTEL_CUDA_MAX_OVERHEAD": ceiling, "OTEL_CUDA_LIBRARIES": str(node.library)}
         # The driver writes its count at exit, and only the server turns a signal into one.
         workload = _VLLM if name == "vllm" else _loop(f"{name} {_TOTALS_SECONDS}")
         with loopback_only(), backend.serving() as variables:
@@ -177,5 +187,5 @@ def totals(rig: Rig) -> Iterator[Figure]:
             counted = backend.total(SERVICE, metric.name, kind if what == "waits" else None)
             share = backend.total(SERVICE, estimated.name) / counted
             side = "over" if counted > truth else "under"
-            title = f"{WORKLOADS[name].title}: {what}, {share:.0%} estimated, {side} by"
-            yield Figure(title, 100 * abs(counted / truth - 1), "%", 5)
+            title = f"{name} at {ceiling}%: {what}, {share:.0%} estimated, {side} by"
+            yield Figure(title, 100 * abs(counted / truth - 1), "%", 5 if ceiling == "2" else None)

@@ -1,0 +1,58 @@
+"""By how much a job was slower in each watched stretch than in the unwatched ones around it."""
+
+import itertools
+import math
+import statistics
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from benchmarks.framework_job import Step
+
+# Of the quickest tenth of yardsticks. A busy neighbour on the core makes them twice as long.
+_QUIET_UP_TO = 1.25
+# With less of a stretch in quiet, it is left out.
+_LEAST_QUIET = 0.05
+
+
+class _Pace(NamedTuple):
+    step: float
+    yardstick: float
+
+
+def step_seconds(stretch: Sequence[Step]) -> float:
+    return (stretch[-1].end - stretch[0].end) / (len(stretch) - 1)
+
+
+def slowdowns(stretches: list[list[Step]], *, is_host_bound: bool) -> Iterator[float | None]:
+    """In percent. The first, the last and every second stretch are unwatched."""
+    times = _against_yardsticks(stretches) if is_host_bound else list(map(step_seconds, stretches))
+    for before, watched, after in zip(times[::2], times[1::2], times[2::2], strict=False):
+        around = [each for each in (before, after) if each]
+        yield 100 * watched / statistics.fmean(around) - 100 if watched and around else None
+
+
+def _against_yardsticks(stretches: list[list[Step]]) -> Sequence[float | None]:
+    yardsticks = [step.yardstick for each in stretches[::2] for step in each if step.yardstick]
+    limit = _QUIET_UP_TO * statistics.quantiles(yardsticks, n=10)[0]
+    paces = [_quiet_pace(each, limit) for each in stretches]
+    # How strongly a step follows its yardstick differs from machine to machine.
+    of_steps, of_yardsticks = (
+        [math.log(now / before) for before, now in itertools.pairwise(times)]
+        for times in zip(*filter(None, paces[::2]), strict=True)
+    )
+    power = statistics.linear_regression(of_yardsticks, of_steps, proportional=True).slope
+    return [pace and pace.step / pace.yardstick**power for pace in paces]
+
+
+def _quiet_pace(stretch: list[Step], limit: float) -> _Pace | None:
+    """Of the steps that have two quick yardsticks on either side. Their own time has no say."""
+    marks = [at for at, step in enumerate(stretch) if step.yardstick]
+    seconds, steps, yardsticks = 0.0, 0, []
+    for four in zip(marks, marks[1:], marks[2:], marks[3:], strict=False):
+        if max(near := [stretch[at].yardstick for at in four]) < limit:
+            seconds += stretch[four[2]].end - stretch[four[1]].end
+            steps += four[2] - four[1]
+            yardsticks += near
+    if steps < _LEAST_QUIET * len(stretch):
+        return None
+    return _Pace(seconds / steps, statistics.fmean(yardsticks))
