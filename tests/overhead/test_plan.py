@@ -80,6 +80,25 @@ def test_launches_in_a_window_correct_its_price_within_bounds(launches, expected
     assert unseen.events == expected
 
 
+@pytest.mark.parametrize(("seen_later", "expected"), [(200, 2000), (400, 416)])
+def test_calls_that_go_with_launches_are_scaled_by_them_without_bounds(seen_later, expected):
+    estimator = CallEstimator()
+    for number, launches in ((1000, 1000), (seen_later, 200)):
+        pace = abi.CountKey(1, 0, abi.Metric.PACE, 1, 0, 0), abi.Count(launches, 0)
+        calls = seen(waits(number, 1000, abi.Mark.SAMPLED), pace)
+        exposure = Exposure(SECOND, SECOND)
+        ((_, unseen),) = estimator.unseen(calls, exposure, SECOND / 50, 2000 + launches)
+    assert unseen.events == pytest.approx(expected, abs=1)
+
+
+@pytest.mark.parametrize(("launches", "expected"), [(1500, 1500), (9000, 2000), (0, 1000)])
+def test_a_reading_with_no_window_follows_its_launches(launches, expected):
+    estimator, pace = CallEstimator(), abi.CountKey(1, 0, abi.Metric.PACE, 1, 0, 0)
+    calls = seen(waits(1000, 1000, abi.Mark.SAMPLED), (pace, abi.Count(1000, 0)))
+    estimator.unseen(calls, Exposure(SECOND, 0), 0, 1000)
+    assert estimator.unseen(Calls(), Exposure(0, SECOND), 0, launches) == [waits(expected, 1000)]
+
+
 def calls_of(waiting_ns=0, **launches_by_handle):
     calls = seen(waits(1, waiting_ns)) if waiting_ns else Calls()
     for handle, launches in launches_by_handle.items():

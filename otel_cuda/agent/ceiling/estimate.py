@@ -1,5 +1,6 @@
 """Estimates the calls that a process made while it had no probes, from those that were seen."""
 
+import math
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -20,6 +21,8 @@ _MISSED_CALLS = 10
 # Few long waits or large copies fall in windows, and one alone must not stand for fifty.
 _LARGE_READINGS, _LEAST_LARGE = 6, 3
 _LEAST_PACE, _MOST_MISPRICED = 100, 2
+# Calls go with launches if two readings have as many for each launch, to within this.
+_SAME_MIX = 0.1
 
 _M = abi.Metric
 _LAUNCHES = (_M.GRID_SIZE, _M.SHAPELESS_LAUNCHES, _M.GRAPH_LAUNCHES, _M.MUTED_WORK)
@@ -163,10 +166,13 @@ class LaunchEstimator:
 
 class CallEstimator:
     """A window may slow a process by half, so an error in the probes' price would be one in every
-    total. The launches in it correct the price: their own windows slow the process far less."""
+    total. The launches in it correct the price: their own windows slow the process far less.
+    Where calls go with launches, these also correct a window in which the process lost its core."""
 
     def __init__(self) -> None:
         self._usual, self._large = _Samples(), _Samples(_LARGE_READINGS)
+        self._mix, self._pace = math.nan, 0
+        """Of the latest windows: calls for each launch, and launches."""
 
     @property
     def has_large_calls(self) -> bool:
@@ -185,12 +191,23 @@ class CallEstimator:
         (probed_ns, unprobed_ns), inside = exposure, total(calls.every, _M.PACE).events
         if min(inside, launches - inside) >= _LEAST_PACE:
             slowed_ns = probed_ns - unprobed_ns * inside / (launches - inside)
-            probes_ns = min(
+            bounded_ns = min(
                 max(slowed_ns, probes_ns / _MOST_MISPRICED), probes_ns * _MOST_MISPRICED
             )
+            before = self._mix
+            self._mix = total(calls.sampled, _M.COPY_SIZE, _M.SYNC_DURATION).events / inside
+            is_steady = math.isclose(self._mix, before, rel_tol=_SAME_MIX)
+            probes_ns = slowed_ns if is_steady else bounded_ns
         self._usual.add(calls.sampled, probed_ns, probes_ns)
         self._large.add(calls.large, probed_ns, probes_ns)
-        estimates, large = self._usual.scaled_to(unprobed_ns), self._large.counts
+        usual_ns: float = unprobed_ns
+        if probed_ns >= _LEAST_SAMPLE_NS:
+            self._pace = inside
+        elif min(self._pace, launches) >= _LEAST_PACE:
+            # With no window of its own, a reading still has launches to show its pace.
+            paced_ns = self._usual.ns * launches / self._pace
+            usual_ns = min(max(paced_ns, unprobed_ns / 2), unprobed_ns * 2)
+        estimates, large = self._usual.scaled_to(usual_ns), self._large.counts
         if estimates and total(large, _M.SYNC_DURATION, _M.COPY_SIZE).events >= _LEAST_LARGE:
             # By chance, the waits that began in windows can add up to more than all the time.
             excess = max(total(large, _M.SYNC_DURATION).sum / self._large.ns, 1)

@@ -25,6 +25,8 @@ _SHORTEST_WINDOW_SECONDS = 0.01
 # Removing perf uprobes takes most of a second, in which they cost and count nothing.
 _PERF_WINDOW_SECONDS = 0.5
 _CHECK_SECONDS = 0.25
+# Attaching may take a process's core, and a window must not see it slower for that.
+_SETTLE_SECONDS = 0.003
 # A graph is known only if every captured launch was seen, and a server captures many in a row.
 _CAPTURE_SECONDS = 10.0
 # A process that never stops capturing must not escape the ceiling by that.
@@ -174,6 +176,7 @@ class LaunchSampler(Sampler):
             self._leave_out(LAUNCH_RETURNS, LAUNCH_ENTRIES)
         before, began, opened_ns = self._launches(), time.monotonic(), None
         if self._placement.open_window(self._process.pid, [LAUNCH_ENTRIES]):
+            time.sleep(_SETTLE_SECONDS)
             opened_ns = self._set_mode(abi.LaunchMode.SAMPLED)
         self._sleep(self._window_seconds(duty))
         closed_ns, ended = self._set_mode(abi.LaunchMode.PAUSED), time.monotonic()
