@@ -38,7 +38,7 @@ def test_a_fast_launcher_is_sampled_and_its_neighbour_stays_exact(
     fast, quiet = launcher(), start(script(QUIET_JOB), node.environment)
     wait_for_pause(quiet)
     agent = run_agent(
-        *("--max-overhead", "0.5", "--pid", fast.pid, "--pid", quiet.pid),
+        *("--max-overhead", "1", "--pid", fast.pid, "--pid", quiet.pid),
         env={"OTEL_CUDA_MULTI_LINKS": multi_links},
     ).ready()
     resume(quiet)

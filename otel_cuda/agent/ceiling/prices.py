@@ -19,6 +19,8 @@ from otel_cuda.libraries.table import FUNCTIONS
 
 _COLDEST = 1.5
 _ALWAYS_BELIEVED = 2
+# A busy neighbour on the core slows a warm program by up to this, beyond what look-ups show.
+_SURELY_COLD = 1.3
 _REMEMBERED_TIMINGS = 200
 
 
@@ -105,7 +107,11 @@ class Prices:
         cost = self._costs.full if standing.has_return else self._costs.entry
         slowness = self._slowness.get(pid) or _Slowness()
         crowd_ns = standing.is_crowded * standing.neighbours * self._costs.neighbour_ns
-        traps_ns = trap_ns(cost, slowness.program.mean / slowness.processor.mean)
+        beyond_processor = slowness.program.mean / slowness.processor.mean
+        traps_ns = trap_ns(cost, beyond_processor)
+        # Estimates are scaled by this price, so a doubt must not raise it.
+        if not standing.has_return and beyond_processor < _SURELY_COLD:
+            traps_ns = min(traps_ns, cost.warm.added_ns * max(beyond_processor, 1))
         if standing.meets_return and not standing.has_return:
             traps_ns *= self._costs.meeting_return
         traps_ns += standing.is_stepped * cost.stepping_ns + crowd_ns
