@@ -3,7 +3,7 @@
 import itertools
 import math
 import statistics
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from benchmarks.framework_job import Step
@@ -23,17 +23,33 @@ def step_seconds(stretch: Sequence[Step]) -> float:
     return (stretch[-1].end - stretch[0].end) / (len(stretch) - 1)
 
 
-def slowdowns(stretches: list[list[Step]], *, is_host_bound: bool) -> Iterator[float | None]:
-    """In percent. The first, the last and every second stretch are unwatched."""
-    times = _against_yardsticks(stretches) if is_host_bound else list(map(step_seconds, stretches))
-    for before, watched, after in zip(times[::2], times[1::2], times[2::2], strict=False):
-        around = [each for each in (before, after) if each]
-        yield 100 * watched / statistics.fmean(around) - 100 if watched and around else None
+def slowdowns(
+    turns: list[str], stretches: list[list[Step]], *, is_host_bound: bool
+) -> dict[str, list[float]]:
+    """In percent, by whose turn it was. The first, last and every second stretch are unwatched."""
+    if not is_host_bound:
+        return _by_turn(turns, list(map(step_seconds, stretches)))
+    every = _by_turn(turns, _against_yardsticks(stretches, math.inf))
+    yardsticks = [step.yardstick for each in stretches[::2] for step in each]
+    # One that is part of every step has met the same machine as the step, however busy.
+    if all(yardsticks):
+        return every
+    limit = _QUIET_UP_TO * statistics.quantiles(filter(None, yardsticks), n=10)[0]
+    quiet = _by_turn(turns, _against_yardsticks(stretches, limit))
+    return every | {turn: each for turn, each in quiet.items() if 2 * len(each) > len(every[turn])}
 
 
-def _against_yardsticks(stretches: list[list[Step]]) -> Sequence[float | None]:
-    yardsticks = [step.yardstick for each in stretches[::2] for step in each if step.yardstick]
-    limit = _QUIET_UP_TO * statistics.quantiles(yardsticks, n=10)[0]
+def _by_turn(turns: list[str], times: Sequence[float | None]) -> dict[str, list[float]]:
+    percents: dict[str, list[float]] = {turn: [] for turn in turns}
+    for turn, before, watched, after in zip(
+        turns, times[:-1:2], times[1::2], times[2::2], strict=True
+    ):
+        if watched and (around := [each for each in (before, after) if each]):
+            percents[turn].append(100 * watched / statistics.fmean(around) - 100)
+    return percents
+
+
+def _against_yardsticks(stretches: list[list[Step]], limit: float) -> Sequence[float | None]:
     paces = [_quiet_pace(each, limit) for each in stretches]
     # How strongly a step follows its yardstick differs from machine to machine.
     of_steps, of_yardsticks = (

@@ -11,7 +11,6 @@ import operator
 import os
 import statistics
 import subprocess
-import sys
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -69,8 +68,6 @@ Watcher = Callable[[], contextlib.AbstractContextManager[object]]
 
 
 def _mean(title: str, percents: list[float], most: float | None = None) -> Figure:
-    if len(percents) < min(_T):
-        sys.exit("The machine was seldom quiet. Stop other work, or raise BENCHMARK_ROUNDS.")
     t = min(value for samples, value in _T.items() if samples <= len(percents))
     margin = t * statistics.stdev(percents) / len(percents) ** 0.5
     return Figure(title, statistics.mean(percents), "%", most, margin)
@@ -141,10 +138,7 @@ def workload_cost(name: str, rig: Rig) -> Iterator[Figure]:
             with watchers[title]():
                 stretches.append(job.steps(case.seconds * (2 if title == _CEILING else 1)))
             stretches.append(job.steps(case.seconds))
-    percents: dict[str, list[float]] = {title: [] for title in watchers}
-    found = slowdowns(stretches, is_host_bound=case.is_host_bound)
-    for title, percent in zip(turns, found, strict=True):
-        percents[title] += [] if percent is None else [percent]
+    percents = slowdowns(turns, stretches, is_host_bound=case.is_host_bound)
     for title, each in (percents | sampled).items():
         yield _mean(title, each, case.most_percent if title == _CEILING else None)
     yield _mean("  what the summary's figure comes to, exact", told)
