@@ -26,7 +26,7 @@ def test_a_very_slow_program_says_little_more_of_the_trap():
 
 @pytest.mark.parametrize(
     ("program_ns", "lookups_ns", "price_ns"),
-    [(110, 40, 1437.5), (96, 40, 960), (110, 55, 1100), (56, 28, 560)],
+    [(110, 40, 1437.5), (96, 40, 800), (110, 55, 1100), (56, 28, 560)],
     ids=["cold caches", "in doubt", "a slower processor", "one that was slow at the start"],
 )
 def test_a_slow_processor_is_not_taken_for_cold_caches(program_ns, lookups_ns, price_ns):

@@ -108,10 +108,9 @@ class Prices:
         slowness = self._slowness.get(pid) or _Slowness()
         crowd_ns = standing.is_crowded * standing.neighbours * self._costs.neighbour_ns
         beyond_processor = slowness.program.mean / slowness.processor.mean
-        traps_ns = trap_ns(cost, beyond_processor)
-        # Estimates are scaled by this price, so a doubt must not raise it.
-        if not standing.has_return and beyond_processor < _SURELY_COLD:
-            traps_ns = min(traps_ns, cost.warm.added_ns * max(beyond_processor, 1))
+        # Estimates are scaled by the price of an entry, so a doubt must not raise it.
+        is_doubtful = not standing.has_return and beyond_processor < _SURELY_COLD
+        traps_ns = trap_ns(cost, 1 if is_doubtful else beyond_processor)
         if standing.meets_return and not standing.has_return:
             traps_ns *= self._costs.meeting_return
         traps_ns += standing.is_stepped * cost.stepping_ns + crowd_ns
