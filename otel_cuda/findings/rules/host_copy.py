@@ -1,5 +1,6 @@
 """`host_copy_regression`: the same work now copies more to the host, and waits for it."""
 
+import re
 from collections.abc import Iterator
 
 from otel_cuda.findings.case import Case
@@ -21,6 +22,8 @@ _PHASE_SECONDS = 600.0
 # A checkpoint is more than this.
 _STEP_COPY_BYTES = 256 << 10
 _STEP_BYTES_PER_SECOND = 20e6
+# On a slow host, a checkpoint is too drawn out to be known by its rate.
+_SAVING = re.compile("save|checkpoint")
 
 
 def judge(case: Case) -> Iterator[Verdict]:
@@ -54,6 +57,7 @@ def judge(case: Case) -> Iterator[Verdict]:
     fits_a_step = copy_bytes <= _STEP_COPY_BYTES and recent.to_host_rate <= _STEP_BYTES_PER_SECOND
     is_bulk |= not (are_more or fits_a_step)
     site = foremost(recent.at_sites(Measure.TO_HOST))
+    is_bulk |= bool(site and _SAVING.search(site.function))
     yield Verdict(
         Fault.APPLICATION,
         f"device-to-host traffic rose from {units.byte_rate(before.to_host_rate)} to "
